@@ -1,0 +1,1 @@
+"""OpenCL C, one family of kernels a file, as Jinja templates."""

@@ -1,0 +1,1 @@
+"""NumPy and scipy.ndimage on arrays larger than video memory, on any OpenCL device."""

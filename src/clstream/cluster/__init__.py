@@ -1,0 +1,1 @@
+"""dask graphs from a plan, and running a plan on dask.distributed."""

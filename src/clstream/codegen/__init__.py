@@ -1,0 +1,1 @@
+"""From planned steps to kernel text and launches."""

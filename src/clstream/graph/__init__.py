@@ -1,0 +1,1 @@
+"""What to compute: immutable nodes, type rules, regions, and the storage protocols."""

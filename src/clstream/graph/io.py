@@ -1,0 +1,97 @@
+"""What the planner and the scheduler know of storage.
+
+Sources and sinks are descriptions: they pickle and hold no handle. Readers and writers are their
+open forms. These start no thread: they return tasks, which the scheduler runs in any order, on
+any threads, beside the tasks of other tiles.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.graph.labels import Labels
+from clstream.graph.regions import Region, Shape
+
+Task = Callable[[], object]
+
+
+class Cache(Protocol):
+    """Decoded chunks, shared by the readers of a pass."""
+
+    def get(self, key: Hashable, decode: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+        """The chunk, decoded only if it is neither held nor being decoded by another thread."""
+
+
+class Reader(Protocol):
+    def read(self, region: Region, out: NDArray[Any]) -> list[Task]:
+        """Tasks that together fill `out`, which has the region's shape and any strides.
+
+        The region is within the array and not empty.
+        """
+
+
+class Writer(Protocol):
+    def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
+        """Tasks that together store `data`, a C array that stays valid until the last has run.
+
+        The region is made of whole units of the sink, clipped at the array's edge.
+        """
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Source(ABC):
+    """An array that can be read region by region."""
+
+    name: str
+    """Its location, as messages show it."""
+    shape: Shape
+    dtype: np.dtype[Any]
+    """In native byte order, which is how readers deliver it."""
+    token: str
+    """Equal only for equal contents: a file's path, size and modification time, say."""
+    route: str
+    """How it is read, in a few words for the plan."""
+    chunks: Shape | None = None
+    """What is decoded whole, through the cache. None where a region costs only its own bytes."""
+    files: tuple[Path, ...] = ()
+    """Every file or Zarr array that holds part of it or leads to it."""
+    durable: bool = True
+    """Whether another process would arrive at the same token, so that a job can be resumed."""
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    """The attributes that say how it is packed."""
+    labels: Labels | None = None
+
+    @property
+    def chunk_bytes(self) -> int:
+        """What one decoded chunk takes in the cache."""
+        return int(np.prod(self.chunks or 0)) * self.dtype.itemsize
+
+    def require(self, region: Region) -> None:  # noqa: B027
+        """Refuse, before any work, a region whose data is absent."""
+
+    @abstractmethod
+    def open(self, cache: Cache) -> AbstractContextManager[Reader]: ...
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sink:
+    """A place that an array can be written to region by region."""
+
+    name: str
+    """Its location, as messages show it."""
+    shape: Shape
+    dtype: np.dtype[Any]
+    token: str
+    """Its place and settings: equal only if the same data would be stored the same way."""
+    route: str
+    """How it is written, in a few words for the plan."""
+    unit: Shape | None = None
+    """What must be written in one piece: a chunk, a shard, a page. None if any region will do."""
+    path: Path | None = None
+    """The file or folder that the finished job puts in place. None for an open array."""

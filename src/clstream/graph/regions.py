@@ -1,0 +1,115 @@
+"""Boxes of array elements. Each function solves one axis and composes the axes."""
+
+from collections.abc import Iterable, Iterator
+from itertools import product
+from math import prod
+
+Shape = tuple[int, ...]
+Region = tuple[range, ...]
+"""One range of step 1 for each axis."""
+
+MAX_AXES = 8
+
+
+def whole(shape: Shape) -> Region:
+    return tuple(map(range, shape))
+
+
+def shape_of(region: Region) -> Shape:
+    return tuple(map(len, region))
+
+
+def size_of(region: Region) -> int:
+    return prod(map(len, region))
+
+
+def slices(region: Region, within: Region | None = None) -> tuple[slice, ...]:
+    """The index of `region` in an array that holds `within` (by default the whole array)."""
+    origin = [span.start for span in within] if within else [0] * len(region)
+    return tuple(slice(s.start - o, s.stop - o) for s, o in zip(region, origin, strict=True))
+
+
+def replaced(region: Region, axis: int, span: range) -> Region:
+    return (*region[:axis], span, *region[axis + 1 :])
+
+
+def overlap(first: Region, second: Region) -> Region:
+    """What two regions share, which may be empty."""
+    return tuple(
+        range(max(a.start, b.start), min(a.stop, b.stop))
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def hull(first: Region, second: Region) -> Region:
+    return tuple(
+        range(min(a.start, b.start), max(a.stop, b.stop))
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def without(regions: Iterable[Region], hole: Region) -> list[Region]:
+    """Disjoint regions that cover `regions` except for `hole`."""
+    rest = []
+    for region in regions:
+        shared = overlap(region, hole)
+        if not size_of(shared):
+            rest.append(region)
+            continue
+        pieces = []
+        for axis, (span, cut) in enumerate(zip(region, shared, strict=True)):
+            sides = range(span.start, cut.start), range(cut.stop, span.stop)
+            pieces += [replaced(region, axis, side) for side in sides if side]
+            region = replaced(region, axis, cut)
+        rest += sorted(pieces, key=lambda piece: [span.start for span in piece])
+    return rest
+
+
+def ceil_div(count: int, divisor: int) -> int:
+    return -(-count // divisor)
+
+
+def cut(region: Region, shape: Shape) -> Iterator[Region]:
+    """`region` in pieces of `shape`, in C order. Lazy: a grid may have billions of pieces."""
+    if not region:
+        yield ()
+        return
+    span = region[0]
+    for start in range(span.start, span.stop, shape[0]):
+        head = range(start, min(start + shape[0], span.stop))
+        for tail in cut(region[1:], shape[1:]):
+            yield (head, *tail)
+
+
+def slab_shape(shape: Shape, elements: int) -> Shape:
+    """The largest shape of at most `elements` that is contiguous in a C array of `shape`."""
+    lengths = []
+    for length in reversed(shape):
+        lengths.append(max(1, min(length, elements)))
+        elements //= max(length, 1)
+    return tuple(reversed(lengths))
+
+
+def chunks_touching(region: Region, chunks: Shape) -> Iterator[Region]:
+    """The chunks that hold part of `region`, at full size even past the array's edge."""
+    return product(
+        *(
+            [range(at, at + size) for at in range(span.start // size * size, span.stop, size)]
+            for span, size in zip(region, chunks, strict=True)
+        )
+    )
+
+
+def periods(region: Region, shape: Shape) -> Iterator[tuple[Region, Region]]:
+    """Split a region that runs past the edges of an array that repeats periodically.
+
+    Gives each piece twice: where it is in `region`'s coordinates, and where in the array.
+    """
+    for period in chunks_touching(region, shape):
+        piece = overlap(region, period)
+        yield piece, tuple(range(s.start, s.stop) for s in slices(piece, period))
+
+
+def dense_strides(shape: Shape) -> Shape:
+    """Strides, in elements, of a C array."""
+    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -1,0 +1,1 @@
+"""Running a plan: the scheduler, the journal, events and the report."""

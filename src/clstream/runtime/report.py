@@ -1,0 +1,89 @@
+"""What a job did."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from clstream.runtime.events import (
+    STAGES,
+    Busy,
+    Event,
+    Notice,
+    PassFinished,
+    PassStarted,
+    TilesDone,
+)
+from clstream.units import show_bytes
+
+
+@dataclass(repr=False)
+class Report:
+    """What a job did. Bytes are those of the arrays, before any compression.
+
+    `busy_seconds` is how long each stage would have taken alone: the threads' time divided by
+    their number for `read` and `write`, OpenCL's event times for the rest. `bottleneck` is the
+    stage with the most.
+    """
+
+    device: str
+    transfer: str
+    queues: int
+    planned_device_bytes: int
+    passes: int = 0
+    tiles: int = 0
+    tiles_resumed: int = 0
+    seconds: float = 0.0
+    bytes_read: int = 0
+    bytes_written: int = 0
+    chunks_decoded: int = 0
+    peak_device_bytes: int = 0
+    busy_seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
+    bottleneck: str = "none"
+    values: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        resumed = f" ({self.tiles_resumed} from an earlier run)" if self.tiles_resumed else ""
+        rate = self.bytes_read / max(self.seconds, 1e-9) / 1e9
+        busy = ", ".join(f"{stage} {time:.2f}" for stage, time in self.busy_seconds.items())
+        lines = [
+            f"Done in {self.seconds:.2f} s on {self.device}",
+            f"  work        {self.passes} pass{'es' * (self.passes != 1)}, "
+            f"{self.tiles} tile{'s' * (self.tiles != 1)}{resumed}",
+            f"  data        read {show_bytes(self.bytes_read)} ({rate:.2f} GB/s), "
+            f"wrote {show_bytes(self.bytes_written)}",
+            f"  device      {show_bytes(self.peak_device_bytes)} at peak, {self.transfer}, "
+            f"{self.queues} queue{'s' * (self.queues != 1)}",
+            f"  busy (s)    {busy}",
+            f"  bottleneck  {self.bottleneck}",
+        ]
+        return "\n".join(lines)
+
+
+class Reporter:
+    """The listener that fills a report."""
+
+    def __init__(self, report: Report, threads: int) -> None:
+        self._report = report
+        self._threads = threads
+
+    def __call__(self, event: Event) -> None:
+        report = self._report
+        match event:
+            case Busy():
+                sharing = self._threads if event.stage in ("read", "write") else 1
+                report.busy_seconds[event.stage] += (event.stop - event.start) / sharing
+            case TilesDone():
+                report.tiles += event.tiles
+                report.bytes_read += event.bytes_read
+                report.bytes_written += event.bytes_written
+            case PassStarted():
+                report.passes += 1
+                report.tiles += event.resumed_tiles
+                report.tiles_resumed += event.resumed_tiles
+            case PassFinished():
+                report.chunks_decoded += event.chunks_decoded
+                report.peak_device_bytes = max(report.peak_device_bytes, event.peak_device_bytes)
+                if any(report.busy_seconds.values()):
+                    report.bottleneck = max(STAGES, key=report.busy_seconds.__getitem__)
+            case Notice(warning=True):
+                report.warnings.append(event.text)

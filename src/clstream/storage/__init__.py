@@ -1,0 +1,1 @@
+"""File formats, codecs, and arrays in memory, as sources and sinks."""

@@ -1,0 +1,36 @@
+"""Host memory on the way between a file and a tile."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.units import MIB
+
+Bytes = NDArray[np.uint8]
+
+_LARGEST_KEPT = 4 * MIB + 4096
+_kept = threading.local()
+
+
+def temporary(purpose: str, size: int) -> Bytes:
+    """Bytes that are this thread's until it next asks for the same purpose.
+
+    They are reused because faulting in fresh pages costs more than filling them.
+    """
+    if size > _LARGEST_KEPT:
+        return np.empty(size, np.uint8)
+    buffer: Bytes | None = getattr(_kept, purpose, None)
+    if buffer is None or len(buffer) < size:
+        buffer = np.empty(size, np.uint8)
+        setattr(_kept, purpose, buffer)
+    return buffer[:size]
+
+
+def deliver(values: NDArray[Any], out: NDArray[Any]) -> None:
+    """Copy stored values to `out` as kernels expect them: in native order, and true as 1."""
+    if values.dtype.kind == "b":
+        np.not_equal(values.view(np.uint8), 0, out=out)
+    else:
+        np.copyto(out, values, casting="equiv")

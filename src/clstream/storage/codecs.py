@@ -1,0 +1,112 @@
+"""HDF5 filter pipelines, run outside h5py's lock and the interpreter's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.storage import filters
+from clstream.storage.buffers import Bytes, temporary
+from clstream.storage.filters import Settings
+
+if TYPE_CHECKING:
+    import h5py
+
+GZIP, SHUFFLE, FLETCHER32 = 1, 2, 3
+LZF, BLOSC, LZ4, BITSHUFFLE, ZSTD = 32000, 32001, 32004, 32008, 32015
+
+
+class _Codec(NamedTuple):
+    name: str
+    decode: Callable[[Bytes, Settings, Bytes], Bytes]
+    encode: Callable[[Bytes, Settings], Bytes] | None
+
+
+_CODECS = {
+    GZIP: _Codec("gzip", filters.gzip_decode, filters.gzip_encode),
+    SHUFFLE: _Codec("shuffle", filters.shuffle_decode, filters.shuffle_encode),
+    FLETCHER32: _Codec("fletcher32", filters.fletcher32_decode, None),
+    LZF: _Codec("lzf", filters.lzf_decode, None),
+    BLOSC: _Codec("blosc", filters.blosc_decode, filters.blosc_encode),
+    LZ4: _Codec("lz4", filters.lz4_decode, filters.lz4_encode),
+    BITSHUFFLE: _Codec("bitshuffle", filters.bitshuffle_decode, filters.bitshuffle_encode),
+    ZSTD: _Codec("zstd", filters.zstd_decode, filters.zstd_encode),
+}
+
+
+class Filter(NamedTuple):
+    number: int
+    settings: Settings
+    """HDF5's "client data" values."""
+
+
+def filters_of(dataset: "h5py.Dataset") -> tuple[Filter, ...]:
+    """A dataset's filters, in the order in which they encode."""
+    creation = dataset.id.get_create_plist()
+    found = map(creation.get_filter, range(creation.get_nfilters()))
+    return tuple(Filter(number, tuple(settings)) for number, _, settings, _ in found)
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    filters: tuple[Filter, ...]
+    chunk_bytes: int
+
+    @classmethod
+    def of(cls, dataset: "h5py.Dataset") -> "Pipeline | None":
+        """The pipeline of a chunked dataset, or None if only HDF5 itself can run it."""
+        found = filters_of(dataset)
+        # Between two compressors the size of the data is unknown.
+        compressors = sum(number not in (SHUFFLE, FLETCHER32) for number, _ in found)
+        if compressors > 1 or not all(map(_is_fast, found)):
+            return None
+        return cls(found, prod(dataset.chunks) * dataset.dtype.itemsize)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(_CODECS[number].name for number, _ in self.filters)
+
+    def decode(self, stored: "bytes | memoryview | Bytes", filter_mask: int = 0) -> Bytes:
+        """A chunk's bytes, in memory of their own. Raises ValueError if it is damaged."""
+        applied = [step for bit, step in enumerate(self.filters) if not filter_mask >> bit & 1]
+        data = np.frombuffer(stored, np.uint8)
+        result = np.empty(self.chunk_bytes, np.uint8)
+        for index, (number, settings) in reversed(list(enumerate(applied))):
+            checksums = sum(earlier.number == FLETCHER32 for earlier in applied[:index])
+            size = len(data) if number == SHUFFLE else self.chunk_bytes + 4 * checksums
+            last = index == 0 and size == len(result)
+            out = result if last else temporary(f"decoded{index}", size)
+            try:
+                data = _CODECS[number].decode(data, settings, out)
+            except (RuntimeError, ValueError) as error:
+                raise ValueError(f"{_CODECS[number].name}: {error}") from error
+        if len(data) != len(result):
+            raise ValueError(f"it holds {len(data)} bytes instead of {len(result)}")
+        if data is not result:
+            result[:] = data
+        return result
+
+    def encode(self, chunk: NDArray[Any]) -> memoryview:
+        """The stored form, with every filter applied, of a whole contiguous chunk."""
+        data = chunk.reshape(-1).view(np.uint8)
+        for number, settings in self.filters:
+            name, _, encode = _CODECS[number]
+            if encode is None:
+                raise NotImplementedError(f"{name} is only read")
+            data = encode(data, settings)
+        # Shuffling leaves its result in a temporary.
+        return (data.copy() if self.names[-1:] == ("shuffle",) else data).data
+
+
+def _is_fast(step: Filter) -> bool:
+    number, settings = step
+    if number == BLOSC:
+        return settings[6:7] != (filters.BLOSC_SNAPPY,)
+    if number == BITSHUFFLE:
+        return len(settings) > 2
+    if number == SHUFFLE:
+        return len(settings) > 0
+    return number in _CODECS

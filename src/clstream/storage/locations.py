@@ -1,0 +1,34 @@
+"""Locations as users type them: a path, then perhaps `::` and an array's name inside it."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from clstream.errors import InputError
+
+SEPARATOR = "::"
+_RESERVED = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]*://|\$\{")
+
+
+@dataclass(frozen=True)
+class Location:
+    path: Path
+    inner: str | None = None
+
+    def __str__(self) -> str:
+        return str(self.path) if self.inner is None else f"{self.path}{SEPARATOR}{self.inner}"
+
+
+def parse_location(location: str | os.PathLike[str]) -> Location:
+    text = os.fspath(location)
+    if reserved := _RESERVED.search(text):
+        raise InputError(
+            f"'{text}': '{reserved[0]}' is reserved in locations. "
+            "Give the plain path of a file on a mounted file system."
+        )
+    path, _, inner = text.partition(SEPARATOR)
+    if not path or "\0" in text:
+        raise InputError(f"{text!r} names no file. Write a location like 'scan.h5::/data'.")
+    # Unlike Path.expanduser, this leaves alone a name such as '~draft.h5'.
+    return Location(Path(os.path.expanduser(path)), inner or None)  # noqa: PTH111

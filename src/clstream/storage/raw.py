@@ -1,0 +1,173 @@
+"""Regions of a flat array in a file, read and written by position from many threads.
+
+At tens of GB/s the limit is the interpreter's lock, so each system call moves as much as it can.
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.errors import JobError
+from clstream.graph.io import Task
+from clstream.graph.regions import Region, Shape, cut, dense_strides, shape_of, slices
+from clstream.storage.buffers import deliver, temporary
+from clstream.units import KIB, MIB
+
+TASK_BYTES = 4 * MIB
+# A system call from a busy Python costs about as much as copying this many bytes.
+_CALL_BYTES = 32 * KIB
+
+
+class RawFile(NamedTuple):
+    fd: int
+    name: str
+    """As messages show it."""
+
+
+@dataclass(frozen=True)
+class RawLayout:
+    """Where an array's elements are in a file."""
+
+    offset: int
+    shape: Shape
+    dtype: np.dtype[Any]
+    """As stored, in either byte order."""
+    order: Literal["C", "F"] = "C"
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def strides(self) -> Shape:
+        """In bytes, were the order C."""
+        return tuple(stride * self.dtype.itemsize for stride in dense_strides(self.shape))
+
+
+def read_tasks(file: RawFile, layout: RawLayout, region: Region, out: NDArray[Any]) -> list[Task]:
+    """Tasks that fill `out`, which has any strides and native byte order."""
+    return [partial(read_piece, file, *piece) for piece in read_pieces(layout, region, out)]
+
+
+def read_pieces(
+    layout: RawLayout, region: Region, out: NDArray[Any]
+) -> Iterator[tuple[RawLayout, Region, NDArray[Any]]]:
+    """A read in pieces that are each worth a task, as arguments for `read_piece`."""
+    return _pieces(layout, region, out, _CALL_BYTES)
+
+
+def write_tasks(file: RawFile, layout: RawLayout, region: Region, data: NDArray[Any]) -> list[Task]:
+    """Tasks that store `data`. They touch no byte outside the region."""
+    return [partial(_write_piece, file, *piece) for piece in _pieces(layout, region, data, 0)]
+
+
+def read_piece(file: RawFile, layout: RawLayout, region: Region, out: NDArray[Any]) -> None:
+    strides, item = layout.strides, layout.dtype.itemsize
+    outer, span = _run(out.shape, strides, item, _CALL_BYTES)
+    inner = out.shape[outer:]
+    out_outer, out_span = _run(inner, out.strides[outer:], item, 0)
+    as_stored = layout.dtype == out.dtype and out.dtype.kind != "b" and span == prod(inner) * item
+    direct = as_stored and (not out_outer or out_span >= _CALL_BYTES)
+    offsets = _offsets(layout, region, outer)
+    if direct and (not outer or span >= _CALL_BYTES):
+        for index, offset in zip(np.ndindex(out.shape[:outer]), offsets, strict=True):
+            run = out[(*index, ...)]
+            read_into(file, offset, [run[(*at, ...)] for at in np.ndindex(inner[:out_outer])])
+        return
+    runs = temporary("runs", len(offsets) * span).reshape(-1, span)
+    for run, offset in zip(runs, offsets, strict=True):
+        read_into(file, offset, [run])
+    steps = [stride * span for stride in dense_strides(out.shape[:outer])]
+    deliver(np.ndarray(out.shape, layout.dtype, runs, strides=(*steps, *strides[outer:])), out)
+
+
+def read_into(file: RawFile, offset: int, buffers: list[NDArray[Any]]) -> None:
+    """Fill contiguous buffers, one after the other, from the bytes at `offset`."""
+    try:
+        count = os.preadv(file.fd, buffers, offset)  # type: ignore[arg-type]
+    except OSError as error:
+        raise JobError(
+            f"{file.name}: reading at byte {offset} failed: {error.strerror}."
+        ) from error
+    if not count:
+        raise JobError(f"{file.name} is truncated: it ends before byte {offset}, which is needed.")
+    # Network file systems may give less than was asked for, and the rest at the next call.
+    for index, buffer in enumerate(buffers):
+        if count < buffer.nbytes:
+            rest = buffer.reshape(-1).view(np.uint8)[count:]
+            read_into(file, offset + count, [rest, *buffers[index + 1 :]])
+            return
+        count -= buffer.nbytes
+        offset += buffer.nbytes
+
+
+def write_from(file: RawFile, offset: int, data: memoryview) -> None:
+    """Write all of `data`, a view of bytes, at `offset`."""
+    try:
+        while data:
+            count = os.pwrite(file.fd, data, offset)
+            data, offset = data[count:], offset + count
+    except OSError as error:
+        raise JobError(
+            f"{file.name}: writing at byte {offset} failed: {error.strerror}."
+        ) from error
+
+
+def _write_piece(file: RawFile, layout: RawLayout, region: Region, data: NDArray[Any]) -> None:
+    if data.dtype != layout.dtype or not data.flags.c_contiguous:
+        packed = temporary("runs", data.nbytes).view(layout.dtype).reshape(data.shape)
+        np.copyto(packed, data, casting="equiv")
+        data = packed
+    outer, span = _run(data.shape, layout.strides, data.itemsize, 0)
+    stream = data.reshape(-1).view(np.uint8).data
+    for index, offset in enumerate(_offsets(layout, region, outer)):
+        write_from(file, offset, stream[index * span : (index + 1) * span])
+
+
+def _pieces(
+    layout: RawLayout, region: Region, array: NDArray[Any], largest_gap: int
+) -> Iterator[tuple[RawLayout, Region, NDArray[Any]]]:
+    """Cut a transfer into pieces, in C order, that each cost about as much as TASK_BYTES."""
+    if layout.order == "F":
+        layout = replace(layout, shape=layout.shape[::-1], order="C")
+        region, array = region[::-1], array.T
+    strides, cost = layout.strides, layout.dtype.itemsize
+    outer, _ = _run(array.shape, strides, cost, largest_gap)
+    lengths = [1] * len(region)
+    for axis in reversed(range(len(region))):
+        step = strides[axis] if axis >= outer else max(cost, _CALL_BYTES)
+        lengths[axis] = max(1, min(len(region[axis]), TASK_BYTES // max(step, 1)))
+        if lengths[axis] < len(region[axis]):
+            break
+        cost += (lengths[axis] - 1) * step
+    for piece in cut(region, tuple(lengths)):
+        yield layout, piece, array[(*slices(piece, region), ...)]
+
+
+def _run(shape: Shape, strides: Shape, itemsize: int, largest_gap: int) -> tuple[int, int]:
+    """How many leading axes need a call for each index, and the bytes that one call spans.
+
+    A run that is still short is carried on through gaps of up to `largest_gap`.
+    """
+    span = itemsize
+    for axis in reversed(range(len(shape))):
+        allowed = largest_gap if span < _CALL_BYTES else 0
+        if shape[axis] > 1 and not 0 <= strides[axis] - span <= allowed:
+            return axis + 1, span
+        span += (shape[axis] - 1) * strides[axis]
+    return 0, span
+
+
+def _offsets(layout: RawLayout, region: Region, outer: int) -> list[int]:
+    """Where in the file each run starts."""
+    strides = layout.strides
+    offsets = [layout.offset + sum(s.start * step for s, step in zip(region, strides, strict=True))]
+    for length, step in zip(shape_of(region[:outer]), strides, strict=False):
+        offsets = [offset + index * step for offset in offsets for index in range(length)]
+    return offsets

@@ -61,7 +61,9 @@ def joined(parts: Sequence[Dimension | None]) -> Dimension | None:
     named = [part for part in parts if part]
     if not named:
         return None
-    pieces = [p.coordinates for p in named if p.coordinates is not None and _same_units(p, named[0])]
+    pieces = [
+        p.coordinates for p in named if p.coordinates is not None and _same_units(p, named[0])
+    ]
     if len(pieces) < len(parts):
         return Dimension(named[0].name)
     return replace(named[0], coordinates=np.concatenate(pieces))

@@ -1,0 +1,62 @@
+"""The node for a user's own kernel."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from clstream.graph.links import Links, whole_links
+from clstream.graph.nodes import DType, Node, node_kind
+from clstream.graph.regions import Shape
+from clstream.graph.windows import Mode, halo_link
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    dtype: DType
+    role: Literal["array", "table", "scalar", "length", "result"]
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A kernel's text, and what was read from its declaration."""
+
+    text: str
+    file: str
+    """What compile errors call the text."""
+    name: str
+    parameters: tuple[Parameter, ...]
+    closes_at: int
+    """Where in `text` its parameter list ends."""
+
+    @property
+    def given(self) -> list[Parameter]:
+        """The parameters that the caller supplies."""
+        return [p for p in self.parameters if p.role not in ("length", "result")]
+
+
+@node_kind
+class Custom(Node):
+    """Its inputs follow `signature.given`; with a halo, each array's edge value comes after."""
+
+    signature: Signature
+    halo: Shape | None
+    modes: tuple[Mode, ...]
+
+    takes_dense: ClassVar[bool] = True
+
+    @property
+    def work(self) -> int:
+        taps = 16
+        for reach in self.halo or ():
+            taps *= 2 * reach + 1
+        return taps
+
+    def links(self, position: int) -> Links | None:
+        given = self.signature.given
+        role = given[position].role if position < len(given) else "scalar"
+        if role == "table":
+            return whole_links(self.inputs[position].shape)
+        if role == "scalar":
+            return None
+        halo = self.halo or (0,) * self.ndim
+        return tuple(map(halo_link, range(self.ndim), self.shape, halo, halo, self.modes))

@@ -1,0 +1,89 @@
+"""The number rules: which type a result has."""
+
+from typing import Any
+
+import numpy as np
+
+from clstream.errors import InputError, UnsupportedError
+from clstream.graph.nodes import DType, Node, Number
+
+BOOL = np.dtype(bool)
+FLOAT16, FLOAT32, FLOAT64 = np.dtype("f2"), np.dtype("f4"), np.dtype("f8")
+INT64, UINT64 = np.dtype("i8"), np.dtype("u8")
+_INTEGERS = [np.dtype(f"{kind}{size}") for size in (1, 2, 4, 8) for kind in "ui"]
+_BOUNDS = {BOOL: (0, 1)} | {t: (int(np.iinfo(t).min), int(np.iinfo(t).max)) for t in _INTEGERS}
+
+Bounds = tuple[int, int]
+
+
+def parse_dtype(name: Any) -> DType:
+    """A type that clstream supports, in native byte order."""
+    try:
+        dtype: DType = np.dtype(name).newbyteorder("=")
+    except (TypeError, ValueError, SyntaxError):
+        raise UnsupportedError(f"{name!r} is not a type; write one such as 'uint16'.") from None
+    if dtype not in (*_BOUNDS, FLOAT16, FLOAT32, FLOAT64):
+        raise UnsupportedError(
+            f"Type {dtype} is not supported. Use bool, an 8- to 64-bit integer, float16, float32 "
+            "or float64."
+        )
+    return dtype
+
+
+def is_float(node: Node) -> bool:
+    return node.dtype.kind == "f"
+
+
+def type_bounds(dtype: DType) -> Bounds:
+    return _BOUNDS[dtype]
+
+
+def bounds(node: Node) -> Bounds:
+    """The least and greatest value that an integer or boolean operand may have."""
+    return (int(node.value),) * 2 if isinstance(node, Number) else _BOUNDS[node.dtype]
+
+
+def holding(*values: int) -> DType | None:
+    """The narrowest integer type, unsigned first, that holds all of `values`."""
+    low, high = min(values), max(values)
+    return next((t for t in _INTEGERS if _BOUNDS[t][0] <= low and high <= _BOUNDS[t][1]), None)
+
+
+def narrowest(*values: int) -> DType:
+    """As `holding`, or the 64-bit type in which they wrap."""
+    return holding(*values) or (INT64 if min(values) < 0 else UINT64)
+
+
+def float_type(*operands: Node) -> DType:
+    """The type in which `operands` meet for floating-point work."""
+    if arrays := [operand for operand in operands if operand.shape]:
+        return FLOAT64 if any(array.dtype == FLOAT64 for array in arrays) else FLOAT32
+    # Single numbers meet on the host, where double precision is free.
+    floats = [n.dtype for n in operands if is_float(n) and not isinstance(n, Number)]
+    return FLOAT32 if floats and FLOAT64 not in floats else FLOAT64
+
+
+def common_type(*operands: Node) -> DType:
+    """The type of a result whose elements are each taken from one of `operands`."""
+    if any(map(is_float, operands)):
+        return float_type(*operands)
+    if all(operand.dtype == BOOL for operand in operands):
+        return BOOL
+    return narrowest(*(end for operand in operands for end in bounds(operand)))
+
+
+def fitted(value: Any, dtype: DType, what: str) -> Any:
+    """`value` as a scalar of `dtype`, refused if more than rounding would change it."""
+    if not isinstance(value, int | float | np.integer | np.floating | np.bool):
+        raise UnsupportedError(f"{what} must be a number, not {value!r}.")
+    value = value.item() if isinstance(value, np.generic) else value
+    if dtype.kind == "f":
+        fits = not float(np.finfo(dtype).max) < abs(value) < float("inf")
+    else:
+        fits = _BOUNDS[dtype][0] <= value <= _BOUNDS[dtype][1] and value == int(value)
+    if not fits:
+        raise InputError(
+            f"{what} is {value!r}, which does not fit {dtype}. "
+            "Give a value that does, or convert the array with astype."
+        )
+    return dtype.type(value)

@@ -1,0 +1,224 @@
+"""The nodes of a lazy computation: what all share, and those that need no kernel of their own."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, field, fields, is_dataclass
+from hashlib import blake2b
+from math import prod
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.errors import InputError
+from clstream.graph.io import Source
+from clstream.graph.links import Links, broadcast_links
+from clstream.graph.regions import MAX_AXES, Shape
+
+DType = np.dtype[Any]
+_T = TypeVar("_T")
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
+def node_kind(cls: type[_T]) -> type[_T]:
+    return dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
+
+
+@node_kind
+class Node:
+    """An array described by how it is made. Nodes made the same way are equal."""
+
+    name: str
+    """The function that it stands for, as the plan shows it."""
+    shape: Shape
+    dtype: DType
+    inputs: tuple["Node", ...] = ()
+    key: str = field(init=False)
+
+    periodic: ClassVar[bool] = False
+    """Whether it can be evaluated past its edges, given inputs that can."""
+    takes_dense: ClassVar[bool] = False
+    """Whether its kernel wants each input as a C array of exactly the region needed."""
+
+    def __post_init__(self) -> None:
+        made_of = [getattr(self, part.name) for part in fields(self) if part.name != "key"]
+        object.__setattr__(self, "key", digest(type(self), *made_of))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Node) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __repr__(self) -> str:
+        return f"<{self.name} {self.shape} {self.dtype}>"
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def domain(self) -> Shape:
+        """What is cut into tiles to compute it."""
+        return self.shape
+
+    @property
+    def held(self) -> bool:
+        """Whether it is computed whole, by an earlier pass or on the host, before it is used."""
+        return not self.shape
+
+    @property
+    def on_host(self) -> bool:
+        """Whether it is held, and certain to be in memory."""
+        return not self.shape
+
+    @property
+    def work(self) -> int:
+        """Roughly, operations for each element of the domain."""
+        return 1
+
+    def links(self, position: int) -> Links | None:
+        """What it needs of one input. None for a single number, which is a kernel argument."""
+        shape = self.inputs[position].shape
+        return broadcast_links(shape, self.shape) if shape else None
+
+    def buffer_bytes(self, lengths: Shape) -> int:
+        """What its kernel writes for a region of `lengths`. Never less for a larger region."""
+        return prod(lengths) * self.dtype.itemsize
+
+    def standing_for(self, original: "Node", inputs: Sequence["Node"] | None = None) -> Self:
+        """This node under the key of another that has the same value."""
+        twin = copy(self)
+        object.__setattr__(twin, "key", original.key)
+        object.__setattr__(twin, "inputs", self.inputs if inputs is None else tuple(inputs))
+        return twin
+
+
+@node_kind
+class Read(Node):
+    source: Source
+
+
+@node_kind
+class Host(Node):
+    """A small result that NumPy computes as `function(*inputs, *arguments)`."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...] = ()
+
+    @property
+    def held(self) -> bool:
+        return True
+
+    @property
+    def on_host(self) -> bool:
+        return True
+
+    def evaluate(self, *inputs: NDArray[Any]) -> NDArray[Any]:
+        with np.errstate(all="ignore"):
+            value = np.asarray(self.function(*inputs, *self.arguments))
+            return value.astype(self.dtype, copy=False).reshape(self.shape)
+
+
+@node_kind
+class Number(Host):
+    """A number from the user's own code. It counts as its value, not its type."""
+
+    @property
+    def value(self) -> Any:
+        return self.arguments[0]
+
+
+@node_kind
+class Deferred(Node):
+    """A statistic whose passes depend on the budget: `function(*inputs, *arguments, room)`.
+
+    `room` is how many bytes one table may take on the device. The value does not depend on it.
+    """
+
+    function: Callable[..., Node]
+    arguments: tuple[Any, ...] = ()
+    small: bool = True
+
+    @property
+    def on_host(self) -> bool:
+        return self.small
+
+
+def read(source: Source) -> Read:
+    return Read(name="read", shape=source.shape, dtype=source.dtype, source=source)
+
+
+def host(
+    name: str,
+    function: Callable[..., Any],
+    *inputs: Node,
+    shape: Shape,
+    dtype: Any,
+    given: Any = (),
+) -> Host:
+    """`function` is pickled and names the result, so it is a module's function, not a closure."""
+    return Host(
+        name=name,
+        shape=shape,
+        dtype=np.dtype(dtype),
+        inputs=inputs,
+        function=function,
+        arguments=tuple(given),
+    )
+
+
+def literal(values: NDArray[Any]) -> Host:
+    return host("table", np.asarray, shape=values.shape, dtype=values.dtype, given=[values])
+
+
+def check_axes(shape: Shape) -> Shape:
+    if len(shape) > MAX_AXES:
+        raise InputError(f"An array can have at most {MAX_AXES} axes; this has {len(shape)}.")
+    return shape
+
+
+def ordered(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda _: False) -> list[Node]:
+    """Each node once, after its inputs. Does not look behind inputs for which `stop` is true."""
+    done: dict[Node, None] = {}
+    for root in roots:
+        stack: list[tuple[Node, Iterator[Node]]] = [(root, iter(root.inputs))]
+        while stack:
+            node, waiting = stack[-1]
+            child = next((child for child in waiting if child not in done), None)
+            if child is None:
+                done[stack.pop()[0]] = None
+            else:
+                stack.append((child, iter(() if stop(child) else child.inputs)))
+    return list(done)
+
+
+def digest(*parts: object) -> str:
+    """A hash of values that is the same in every process."""
+    return blake2b(_spelled(parts).encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+def _spelled(part: Any) -> str:
+    if isinstance(part, Node):
+        return part.key
+    if isinstance(part, Source):
+        return repr(part.token)
+    if isinstance(part, np.ndarray):
+        return f"{part.dtype}{part.shape}{blake2b(part.tobytes()).hexdigest()}"
+    if isinstance(part, tuple | list):
+        return f"({','.join(map(_spelled, part))})"
+    if isinstance(part, np.dtype):
+        return part.str
+    if callable(part):
+        return str(part.__name__)
+    if is_dataclass(part):
+        return _spelled([getattr(part, member.name) for member in fields(part)])
+    return repr(part.item() if isinstance(part, np.generic) else part)

@@ -10,6 +10,9 @@ from typing import Any
 
 from clstream.runtime.events import Busy, Event, Notice, PassFinished, PassStarted
 
+OPENING = b'{"traceEvents"'
+"""How every saved trace begins."""
+
 _JOB_TRACK = 1
 
 

@@ -1,0 +1,78 @@
+"""How a command ends: its exit status, its message, and with `--json` always one object."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any, NoReturn
+
+import click
+
+from clstream.cli.printing import echo_json
+from clstream.errors import ClstreamError, InputError
+
+FAILED, REFUSED = 1, 2
+_STOPPING = (signal.SIGINT, signal.SIGTERM)
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        self.signal = signal.Signals(number)
+
+
+class Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Seen here, so that a mistake in the command's other flags gives JSON too.
+        ctx.meta["json"] = "--json" in args
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with _signals_raised():
+                return super().invoke(ctx)
+        except (click.exceptions.Exit, BrokenPipeError):
+            raise
+        except click.ClickException as error:
+            _tell_json(ctx, error.format_message(), error.exit_code)
+            raise
+        except InputError as error:
+            _end(ctx, str(error), REFUSED)
+        except (ClstreamError, OSError) as error:
+            _end(ctx, str(error), FAILED)
+        except Interrupted as stop:
+            is_run = ctx.invoked_subcommand == "run"
+            advice = " Finished tiles are kept: the same command continues the job." * is_run
+            _end(ctx, f"Stopped by {stop.signal.name}.{advice}", 128 + stop.signal)
+        except Exception as error:
+            _tell_json(ctx, repr(error), FAILED)
+            raise
+
+
+@contextmanager
+def _signals_raised() -> Iterator[None]:
+    def stop(number: int, _: FrameType | None) -> None:
+        # A second signal ends the process at once, which a job also survives.
+        for stopping in _STOPPING:
+            signal.signal(stopping, signal.SIG_DFL)
+        raise Interrupted(number)
+
+    before = {number: signal.signal(number, stop) for number in _STOPPING}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _end(ctx: click.Context, message: str, status: int) -> NoReturn:
+    click.echo(message, err=True)
+    _tell_json(ctx, message, status)
+    ctx.exit(status)
+
+
+def _tell_json(ctx: click.Context, message: str, status: int) -> None:
+    if ctx.meta["json"]:
+        echo_json({"error": message, "exit_status": status})

@@ -1,0 +1,137 @@
+"""Which planes a preview shows, and their values."""
+
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import clstream as cs
+from clstream import api
+from clstream.config.operators import as_lazy, describe
+from clstream.config.workflow import Workflow, node_keys
+from clstream.errors import InputError
+from clstream.graph.labels import Dimension
+
+MAX_SIDE = 4096  # a longer axis is sampled
+
+Key = tuple[int | slice, ...]
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    length: int
+    rises: bool
+    """Whether it has coordinates that grow, as latitudes do that start in the south."""
+
+
+@dataclass(frozen=True)
+class Plane:
+    title: str
+    values: NDArray[Any]
+    axes: list[Axis]
+    """Two, or one for a curve."""
+
+
+def compute(workflow: Workflow, name: str, axis: int | None, index: int | None) -> list[Plane]:
+    """A plane of the step's input, if it has one, and that of the step."""
+    step = as_lazy(workflow[name])
+    if not isinstance(step, cs.Array):
+        raise InputError(f"'{name}' is {describe(step)}. Preview a step that is one array.")
+    if step.size <= 1:
+        raise InputError(f"'{name}' has no plane to draw. To see it, make it an output: print.")
+    shown = {name: (step, _key(step.shape, axis, index))}
+    if before := _input_of(workflow, name, step):
+        array = workflow[before]
+        shown = {before: (array, _matching_key(array.shape, step.shape, shown[name][1])), **shown}
+
+    slices = {label: array[key] for label, (array, key) in shown.items()}
+    options = workflow.options.model_copy(update={"scheduler": None})
+    with workflow.blaming_steps():
+        values = api.job([], slices, options).run().values
+    return [
+        Plane(_title(label, key), values[label], _axes(array, key))
+        for label, (array, key) in shown.items()
+    ]
+
+
+def _key(shape: tuple[int, ...], axis: int | None, index: int | None) -> Key:
+    """The last two axes longer than 1, at `index` along `axis` and halfway along any other."""
+    long = [number for number, length in enumerate(shape) if length > 1]
+    fixed = {}
+    if axis is not None or index is not None or len(long) > 2:
+        if axis is None:
+            axis = 0 if len(long) <= 2 else long[0]
+        if not -len(shape) <= axis < len(shape):
+            raise InputError(f"--axis {axis} is out of range: this step has {len(shape)} axes.")
+        axis %= len(shape)
+        index = shape[axis] // 2 if index is None else index
+        if not -shape[axis] <= index < shape[axis]:
+            raise InputError(
+                f"--index {index} is out of range: axis {axis} has {shape[axis]} planes."
+            )
+        fixed[axis] = index % shape[axis]
+    drawn = [number for number in long if number not in fixed][-2:]
+    if not drawn:
+        raise InputError("This step is one curve. Leave out --axis and --index.")
+    return tuple(
+        _whole(length) if number in drawn else fixed.get(number, length // 2)
+        for number, length in enumerate(shape)
+    )
+
+
+def _input_of(workflow: Workflow, name: str, step: cs.Array) -> str | None:
+    """The earliest array of the step's shape that it is made from, or else its largest input.
+
+    After `frames: stack[image_key == 0]`, the plane to compare with is that of `frames`.
+    """
+    held = node_keys(step) - {step._node.key}
+    earlier = [
+        other
+        for other in workflow.names
+        if isinstance(value := workflow[other], cs.Array)
+        and value._node.key in held
+        and value.size > 1
+    ]
+    alike = [other for other in earlier if workflow[other].shape == step.shape]
+    inputs = [other for other in earlier if other in workflow.config.inputs]
+    return max(alike or inputs, key=lambda other: workflow[other].size, default=None)
+
+
+def _matching_key(shape: tuple[int, ...], step_shape: tuple[int, ...], step_key: Key) -> Key:
+    """The plane at the same place, or as far along the axis, where the axes correspond."""
+    if len(shape) == len(step_shape):
+        key = tuple(
+            _whole(length) if isinstance(part, slice) else (2 * part + 1) * length // (2 * own)
+            for length, own, part in zip(shape, step_shape, step_key, strict=True)
+        )
+        if all(
+            length > 1 or isinstance(part, int) for length, part in zip(shape, key, strict=True)
+        ):
+            return key
+    return _key(shape, None, None)
+
+
+def _whole(length: int) -> slice:
+    return slice(None, None, ceil(length / MAX_SIDE) if length > MAX_SIDE else None)
+
+
+def _title(name: str, key: Key) -> str:
+    parts = [str(p) if isinstance(p, int) else f"::{p.step}" if p.step else ":" for p in key]
+    return name if set(parts) == {":"} else f"{name}[{', '.join(parts)}]"
+
+
+def _axes(array: cs.Array, key: Key) -> list[Axis]:
+    return [
+        Axis(f"axis {number}" + (f" ({label.name})" if label else ""), length, _rises(label))
+        for number, (length, label) in enumerate(zip(array.shape, array._labels, strict=True))
+        if isinstance(key[number], slice)
+    ]
+
+
+def _rises(label: Dimension | None) -> bool:
+    if label is None or label.coordinates is None:
+        return False
+    return bool(np.all(label.coordinates[1:] > label.coordinates[:-1]))

@@ -1,0 +1,44 @@
+"""Results as standard output shows them."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import numpy as np
+
+
+def echo_json(value: dict[str, Any]) -> None:
+    click.echo(json.dumps(_as_json(value), allow_nan=False, default=str))
+
+
+def echo_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def echo_value(name: str, value: Any) -> None:
+    """`low = 0.25`. A long array is cut short as NumPy cuts it; `--json` has all of it."""
+    if isinstance(value, tuple) and any(isinstance(item, np.ndarray) for item in value):
+        for index, item in enumerate(value):
+            echo_value(f"{name}[{index}]", item)
+    elif isinstance(value, np.ndarray) and value.ndim:
+        click.echo(f"{name} = {np.array2string(value, 80, separator=', ', prefix=f'{name} = ')}")
+    else:
+        click.echo(f"{name} = {value!s}")
+
+
+def _as_json(value: Any) -> Any:
+    match value:
+        case dict():
+            return {key: _as_json(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_as_json(item) for item in value]
+        case np.ndarray() | np.generic():
+            return _as_json(value.tolist())
+        case float() if not math.isfinite(value):
+            # JSON has no such numbers. Python's float and JavaScript's Number read these back.
+            return json.dumps(value)
+    return value

@@ -1,0 +1,90 @@
+"""A config's outputs as one job."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+import clstream as cs
+from clstream import api
+from clstream.config.models import Output
+from clstream.config.operators import describe
+from clstream.config.workflow import Workflow, arrays_in
+from clstream.errors import InputError
+from clstream.runtime.events import Listener
+
+PRINT = "print"
+MAX_PRINTED = 2**24 + 1  # the edges of the largest histogram
+
+
+class ConfigJob:
+    """Plans or runs a workflow's outputs. Its errors say where in the config they belong."""
+
+    def __init__(self, workflow: Workflow) -> None:
+        if not workflow.config.outputs:
+            raise InputError(
+                f"{workflow.document.place('outputs')}: This config has no outputs. Under "
+                "'outputs:', give a step's name a location (out.h5::/result) or 'print'."
+            )
+        self._workflow = workflow
+        self._printed: dict[str, Any] = {}
+        self._stored: dict[str, cs.Output] = {}
+        for name, entry in workflow.config.outputs.items():
+            with workflow.at("outputs", name):
+                if entry.path == PRINT:
+                    self._printed[name] = _printable(workflow[name], entry)
+                else:
+                    self._stored[name] = self._output(name, entry)
+
+    def plan(self) -> cs.Plan:
+        with self._job() as job:
+            return job.plan()
+
+    def run(self, listeners: Sequence[Listener] = ()) -> cs.Report:
+        with self._job() as job:
+            report = job.run(listeners)
+        results = (report.values[label] for label in self._lazy_values())
+        report.values = {name: _filled(value, results) for name, value in self._printed.items()}
+        return report
+
+    @contextmanager
+    def _job(self) -> Iterator[api.Job]:
+        with self._workflow.blaming_steps():
+            yield api.job(list(self._stored.values()), self._lazy_values(), self._workflow.options)
+
+    def _lazy_values(self) -> dict[str, cs.Array]:
+        return {
+            name if array is value else f"{name}[{index}]": array
+            for name, value in self._printed.items()
+            for index, array in enumerate(arrays_in(value))
+        }
+
+    def _output(self, name: str, entry: Output) -> cs.Output:
+        value = self._workflow[name]
+        if isinstance(value, list | tuple) and arrays_in(value):
+            raise InputError(
+                f"'{name}' is {describe(value)}, and a location takes one array. "
+                f"Add a step that picks one: {name}[0]."
+            )
+        if not isinstance(value, cs.Array | np.ndarray | list | tuple | int | float):
+            raise InputError(f"'{name}' is {describe(value)}, not an array.")
+        location = self._workflow.document.resolve(entry.path, "outputs", name, "path")
+        settings = entry.model_dump(exclude={"path"}, exclude_unset=True)
+        return cs.Output(cs.asarray(value), location, **settings)
+
+
+def _printable(value: Any, entry: Output) -> Any:
+    for setting in sorted(entry.model_fields_set - {"path"}):
+        raise InputError(f"'{setting}' is for files, and this output is printed.")
+    size = max((array.size for array in arrays_in(value)), default=0)
+    if size > MAX_PRINTED:
+        raise InputError(f"{size:,} elements are too many to print. Give a location instead.")
+    return value
+
+
+def _filled(value: Any, results: Iterator[Any]) -> Any:
+    """`value` with the next result in place of each lazy array."""
+    if isinstance(value, list | tuple):
+        return type(value)(_filled(item, results) for item in value)
+    return next(results) if isinstance(value, cs.Array) else value

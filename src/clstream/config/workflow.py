@@ -1,0 +1,135 @@
+"""A config with its inputs open and its steps turned into lazy arrays."""
+
+import keyword
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import clstream as cs
+from clstream.config.document import Document
+from clstream.config.expression import Evaluator
+from clstream.config.models import validate
+from clstream.errors import ClstreamError, InputError, suggestion
+from clstream.graph.nodes import ordered
+from clstream.ops import VOCABULARY
+from clstream.options import Options, parse_options
+
+
+class Workflow:
+    """Reads a config, applies `--set` assignments to it, and builds its graph."""
+
+    def __init__(
+        self, path: Path, assignments: Iterable[str] = (), options: Mapping[str, Any] | None = None
+    ) -> None:
+        self.document = Document(path)
+        for assignment in assignments:
+            self.document.override(assignment)
+        self.config = validate(self.document)
+        self.options = self._options(options or {})
+        self._check_names()
+        self._values: dict[str, Any] = {}
+        self._open_inputs()
+        self._evaluate_steps()
+
+    @property
+    def names(self) -> list[str]:
+        """The inputs, then the steps, in order."""
+        return [*self.config.inputs, *self.config.steps]
+
+    def __getitem__(self, name: str) -> Any:
+        if _as_parsed(name) not in self._values:
+            hint = suggestion(name, self.names) or f" There are: {', '.join(self.names[:20])}."
+            raise InputError(f"There is no input or step '{name}'.{hint}")
+        return self._values[_as_parsed(name)]
+
+    @contextmanager
+    def at(self, section: str, name: str) -> Iterator[None]:
+        """Give errors the place of one entry."""
+        try:
+            yield
+        except ClstreamError as error:
+            self._prefix(error, section, name)
+            raise
+
+    @contextmanager
+    def blaming_steps(self) -> Iterator[None]:
+        """Give errors that name a node of the graph the place of the step that made it."""
+        try:
+            yield
+        except ClstreamError as error:
+            if name := error._culprit and self._first_to_hold(error._culprit):
+                self._prefix(error, "inputs" if name in self.config.inputs else "steps", name)
+            raise
+
+    def _prefix(self, error: ClstreamError, section: str, name: str) -> None:
+        error.args = (f"{self.document.place(section, name)}: {section[:-1]} '{name}': {error}",)
+        error._culprit = None
+
+    def _first_to_hold(self, key: str) -> str | None:
+        names = self.names
+
+        def is_held_so_far(last: int) -> bool:
+            return key in node_keys([self[name] for name in names[: last + 1]])
+
+        first = bisect_left(range(len(names)), True, key=is_held_so_far)
+        return names[first] if first < len(names) else None
+
+    def _options(self, keywords: Mapping[str, Any]) -> Options:
+        typed = self.config.options.model_dump(exclude_unset=True)
+        if typed.get("scratch"):
+            scratch = self.document.resolve(str(typed["scratch"]), "options", "scratch")
+            typed["scratch"] = Path(scratch).expanduser()
+        return parse_options(typed | dict(keywords))
+
+    def _check_names(self) -> None:
+        seen: dict[str, str] = {}
+        for section in ("inputs", "kernels", "steps"):
+            for name in getattr(self.config, section):
+                with self.at(section, name):
+                    if keyword.iskeyword(name):
+                        raise InputError("This is a reserved word. Choose another name.")
+                    if not name.isidentifier():
+                        raise InputError(
+                            "A name is made of letters, digits and _, and starts with no digit."
+                        )
+                    if earlier := seen.get(_as_parsed(name)):
+                        raise InputError(f"This name is taken, at {earlier}. Choose another.")
+                seen[_as_parsed(name)] = self.document.place(section, name)
+
+    def _open_inputs(self) -> None:
+        for name, entry in self.config.inputs.items():
+            with self.at("inputs", name):
+                location = self.document.resolve(entry.path, "inputs", name, "path")
+                self._values[_as_parsed(name)] = cs.open(location, decode=entry.decode)
+
+    def _evaluate_steps(self) -> None:
+        functions = dict(VOCABULARY)
+        for name, entry in self.config.kernels.items():
+            with self.at("kernels", name):
+                path = Path(self.document.resolve(entry.path, "kernels", name, "path"))
+                settings = entry.model_dump(exclude={"path"}, exclude_unset=True)
+                functions[_as_parsed(name)] = cs.kernel(path.expanduser(), **settings)
+        evaluator = Evaluator(self._values, functions, set(map(_as_parsed, self.config.steps)))
+        for name, text in self.config.steps.items():
+            with self.at("steps", name):
+                self._values[_as_parsed(name)] = evaluator.evaluate(text)
+
+
+def arrays_in(value: Any) -> list[cs.Array]:
+    """The lazy arrays in a step's value, which may be a tuple such as a histogram's."""
+    if isinstance(value, list | tuple):
+        return [array for item in value for array in arrays_in(item)]
+    return [value] if isinstance(value, cs.Array) else []
+
+
+def node_keys(value: Any) -> set[str]:
+    """The keys of every node that a value is made from."""
+    return {node.key for node in ordered([array._node for array in arrays_in(value)])}
+
+
+def _as_parsed(name: str) -> str:
+    # Python's parser folds names: the micro sign becomes mu, and an accent joins its letter.
+    return unicodedata.normalize("NFKC", name)

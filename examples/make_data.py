@@ -1,0 +1,90 @@
+"""Make the small files that the configs in configs/ read, in examples/data/."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+FOLDER = Path(__file__).parent / "data"
+GAIN, DARK_LEVEL = 4, 100
+
+
+def expose(random, transmission):
+    """What a detector counts behind a sample: an uneven beam, a dark level and shot noise."""
+    rows, columns = transmission.shape[1:]
+    y, x = np.ogrid[-1 : 1 : rows * 1j, -1 : 1 : columns * 1j]
+    beam = 5000 * np.exp(-0.4 * y**2 - 0.2 * x**2) * (1 + 0.06 * np.sin(25 * y + 2 * x))
+    dark = random.normal(DARK_LEVEL, 3, transmission.shape)
+    return (GAIN * random.poisson(beam * transmission) + dark).astype(np.uint16)
+
+
+def scan(random, angles=60, rows=96, columns=128):
+    """Projections of a turning rod with beads in it, then flats and darks."""
+    theta, y, x = np.ogrid[0 : np.pi : angles * 1j, -0.75 : 0.75 : rows * 1j, -1 : 1 : columns * 1j]
+    thickness = 0.5 * np.sqrt(np.maximum(0.8**2 - x**2, 0))
+    for orbit, phase, height, radius in random.uniform(
+        (0.1, 0, -0.6, 0.06), (0.6, 2 * np.pi, 0.6, 0.18), (12, 4)
+    ):
+        distance_squared = (x - orbit * np.cos(theta + phase)) ** 2 + (y - height) ** 2
+        thickness = thickness + 3 * np.sqrt(np.maximum(radius**2 - distance_squared, 0))
+    projections = expose(random, np.exp(-thickness))
+    projections[random.random(projections.shape) < 1e-3] = 60_000  # stray X-rays
+    blank = np.ones((10, rows, columns))
+    return projections, expose(random, blank), expose(random, 0 * blank)
+
+
+def write_scans(random):
+    projections, flats, darks = scan(random)
+    with h5py.File(FOLDER / "scan.h5", "w") as file:
+        file["exchange/data"] = projections
+        file["exchange/data_white"] = flats
+        file["exchange/data_dark"] = darks
+    with h5py.File(FOLDER / "scan.nxs", "w") as file:
+        stack = np.concatenate([darks, flats, projections])
+        file.create_dataset("entry/imaging/data", data=stack, chunks=(1, *stack.shape[1:]))
+        counts = len(darks), len(flats), len(projections)
+        file["entry/instrument/imaging/image_key"] = np.repeat(np.int32([2, 1, 0]), counts)
+
+
+def write_cells(random, rows=384, columns=512):
+    y, x = np.ogrid[:rows, :columns]
+    light = 15 + 70 * np.exp(-((y - 100) ** 2 + (x - 380) ** 2) / 220**2)
+    for row, column, radius, brightness in random.uniform(
+        (0, 0, 6, 45), (rows, columns, 13, 80), (70, 4)
+    ):
+        light += brightness * np.exp(-((np.hypot(y - row, x - column) / radius) ** 4))
+    image = np.minimum(random.poisson(light), 255).astype(np.uint8)
+    with h5py.File(FOLDER / "cells.h5", "w") as file:
+        file.create_dataset("data", data=image[None, None, :, :, None], compression="gzip")
+
+
+def write_temperature(random, years=30):
+    """NetCDF-4, which is HDF5 with a dimension scale for each axis."""
+    axes = {
+        "time": (365 * np.arange(years), "days since 1991-01-01"),
+        "lat": (np.linspace(42, 52, 80), "degrees_north"),
+        "lon": (np.linspace(-80, -60, 160), "degrees_east"),
+    }
+    year, lat, lon = np.ix_(np.arange(years), axes["lat"][0], axes["lon"][0])
+    phase = random.uniform(0, 2 * np.pi, year.shape)
+    weather = np.sin(lon / 3 + phase) * np.cos(lat / 3 + 2 * phase)
+    kelvin = 283 - 0.9 * (lat - 42) + 0.03 * year + random.normal(weather, 0.4)
+    is_sea = lat - 44 < 0.4 * (lon + 72) + np.sin(lon) + 0.3 * np.sin(3 * lon + lat)
+    with h5py.File(FOLDER / "temperature.nc", "w", track_order=True) as file:
+        values = np.where(is_sea, np.nan, kelvin).astype(np.float32)
+        variable = file.create_dataset("tg_mean", data=values, compression="gzip")
+        variable.attrs["units"] = "K"
+        for dimension, (name, (coordinates, units)) in zip(
+            variable.dims, axes.items(), strict=True
+        ):
+            file[name] = coordinates
+            file[name].attrs["units"] = units
+            file[name].make_scale(name)
+            dimension.attach_scale(file[name])
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for write in (write_scans, write_cells, write_temperature):
+        write(np.random.default_rng(0))
+    print(f"Made scan.h5, scan.nxs, cells.h5 and temperature.nc in {FOLDER}")

@@ -33,4 +33,4 @@ def deliver(values: NDArray[Any], out: NDArray[Any]) -> None:
     if values.dtype.kind == "b":
         np.not_equal(values.view(np.uint8), 0, out=out)
     else:
-        np.copyto(out, values, casting="equiv")
+        np.copyto(out, values, casting="safe")

@@ -1,0 +1,78 @@
+"""NumPy arrays and memory maps as sources."""
+
+import hashlib
+import mmap
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.graph.io import Cache, Reader, Source
+from clstream.graph.regions import slices
+from clstream.storage.buffers import deliver
+from clstream.storage.metadata import checked_dtype
+from clstream.storage.readers import SliceReader
+from clstream.units import MIB
+
+LARGEST_COPIED = MIB
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MemorySource(Source):
+    array: NDArray[Any]
+
+    def open(self, cache: Cache) -> AbstractContextManager[Reader]:
+        return nullcontext(SliceReader(lambda region: self.array[(*slices(region), ...)]))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A memory map travels as its place in its file."""
+        root = _mapping_of(self.array)
+        if root is None or root.mode == "c":
+            return vars(self)
+        offset = root.offset + self.array.ctypes.data - root.ctypes.data
+        return {**vars(self), "array": (offset, self.array.dtype, self.array.strides)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(state["array"], tuple):
+            offset, dtype, strides = state["array"]
+            mapping = np.memmap(self.files[0], mode="r")
+            vars(self)["array"] = np.ndarray(self.shape, dtype, mapping, offset, strides)
+
+
+def memory_source(
+    array: NDArray[Any], token: str | None = None, name: str = "array in memory"
+) -> MemorySource:
+    """A source on `array`. Given no token, a small array is copied and known by its contents."""
+    array = np.asarray(array)
+    dtype = checked_dtype(name, array.shape, array.dtype)
+    root = _mapping_of(array)
+    files = () if root is None else (Path(str(root.filename)),)
+    if token is None and array.nbytes <= LARGEST_COPIED:
+        original, array = array, np.empty(array.shape, dtype)
+        deliver(original, array)
+        array.flags.writeable = False
+        token = f"{dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()[:32]}"
+    return MemorySource(
+        name=str(files[0]) if files else name,
+        shape=array.shape,
+        dtype=dtype,
+        token=token or uuid4().hex,
+        route="memory map" if files else "in memory",
+        files=files,
+        durable=False,
+        array=array,
+    )
+
+
+def _mapping_of(array: Any) -> "np.memmap[Any, Any] | None":
+    """The memory map of a named file that `array` is a view of."""
+    while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap):
+            return array if array.filename else None
+        array = array.base
+    return None

@@ -1,0 +1,123 @@
+"""What every format says about an array, in one form: its type, packing and coordinates."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clstream.errors import InputError, UnsupportedError, suggestion
+from clstream.graph.labels import Dimension
+from clstream.graph.regions import MAX_AXES, Shape
+
+_PACKING = ("_Unsigned", "_FillValue", "missing_value", "scale_factor", "add_offset")
+_HELPER_LISTS = ("coordinates", "bounds", "climatology", "grid_mapping")
+_BOOKKEEPING = {"CLASS", "NAME", "REFERENCE_LIST", "DIMENSION_LIST", "DIMENSION_LABELS"}
+_BOOKKEEPING |= {"_Netcdf4Dimid", "_Netcdf4Coordinates", "_ARRAY_DIMENSIONS", "target"}
+_KINDS = {"S": "strings", "U": "strings", "T": "strings", "O": "strings or objects"}
+_KINDS |= {"V": "compound records", "c": "complex numbers", "M": "dates", "m": "durations"}
+# Coordinates are held in memory.
+_MOST_COORDINATES = 1 << 24
+_MOST_LISTED = 12
+
+
+class Entry(NamedTuple):
+    """An array in a file, whether or not clstream can read it."""
+
+    inner: str | None
+    shape: Shape | None = None
+    dtype: np.dtype[Any] | None = None
+    chunks: Shape | None = None
+    compression: str = ""
+    is_coordinate: bool = False
+    """Whether it only describes other arrays."""
+
+
+def checked_dtype(name: str, shape: Shape, dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type in which a source delivers an array, which is refused if clstream cannot use it."""
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise UnsupportedError(
+            f"{name} holds {_KINDS.get(dtype.kind, 'numbers')} of type {dtype}, which is not "
+            "supported. Use bool, an 8- to 64-bit integer, float16, float32 or float64."
+        )
+    if len(shape) > MAX_AXES:
+        raise UnsupportedError(f"{name} has {len(shape)} axes; the limit is {MAX_AXES}.")
+    return np.dtype(f"{dtype.kind}{dtype.itemsize}")
+
+
+def packing(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: plain(attrs[name]) for name in _PACKING if name in attrs}
+
+
+def plain(value: Any) -> Any:
+    """An attribute's value with text as `str`, and a single value out of its array."""
+    if isinstance(value, np.ndarray):
+        if value.size == 1:
+            return plain(value.reshape(-1)[0])
+        return [plain(item) for item in value] if value.dtype.kind in "SUO" else value
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return str(value) if isinstance(value, str) else value
+
+
+def dimension(name: str, length: int, values: Any, attrs: Mapping[str, Any]) -> Dimension:
+    """A named axis, with coordinates if the lazy array `values` has one for each element."""
+    if getattr(values, "shape", None) != (length,) or length > _MOST_COORDINATES:
+        return Dimension(name)
+    coordinates = np.asarray(values[:])
+    if coordinates.dtype.kind in "SUOT":
+        texts = [plain(item) for item in coordinates.tolist()]
+        if not all(isinstance(text, str) for text in texts):
+            return Dimension(name)
+        coordinates = np.array(texts, str)
+    elif coordinates.dtype.kind in "biuf":
+        coordinates = coordinates.astype(f"{coordinates.dtype.kind}{coordinates.itemsize}")
+    else:
+        return Dimension(name)
+    described = {key: plain(attrs[key]) for key in attrs if key not in _BOOKKEEPING}
+    return Dimension(name, coordinates, {k: v for k, v in described.items() if _is_portable(v)})
+
+
+def helper_names(attrs: Mapping[str, Any]) -> list[str]:
+    """The sibling arrays that, by the CF conventions, only describe an array with these `attrs`."""
+    return [
+        word for key in _HELPER_LISTS if key in attrs for word in str(plain(attrs[key])).split()
+    ]
+
+
+def only_array(where: str, entries: Collection[Entry]) -> str:
+    """The name of the one array that a location without a name can mean."""
+    names = candidates(entries)
+    if len(names) == 1:
+        return names[0]
+    if not names:
+        raise InputError(f"{where} holds no array.")
+    raise InputError(f"{where} holds {len(names)} arrays; name one after '::'.{_listing(names)}")
+
+
+def no_such_array(path: object, inner: str, entries: Collection[Entry]) -> InputError:
+    names = [str(entry.inner) for entry in entries]
+    # A name that is right but in the wrong group is nearer than any other spelling.
+    moved = [name for name in names if name.endswith(f"/{inner.rpartition('/')[2]}")]
+    hint = suggestion(inner, names) if len(moved) != 1 else f" Did you mean '{moved[0]}'?"
+    return InputError(f"{path} has no array '{inner}'.{hint}{_listing(candidates(entries))}")
+
+
+def candidates(entries: Iterable[Entry]) -> list[str]:
+    """The arrays that a user might mean: coordinates, text and single numbers only if no others."""
+    ranks: dict[str, tuple[bool, ...]] = {}
+    for entry in entries:
+        numeric = entry.dtype is None or entry.dtype.kind in "biufc"
+        ranks[str(entry.inner)] = (numeric, not entry.is_coordinate, entry.shape != ())
+    best = max(ranks.values(), default=())
+    return [name for name, rank in ranks.items() if rank == best]
+
+
+def _listing(names: list[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    rest = f" and {more} more, which `clstream inspect` lists" if more > 0 else ""
+    return f" It holds {', '.join(names[:_MOST_LISTED])}{rest}." if names else ""
+
+
+def _is_portable(value: Any) -> bool:
+    items = value if isinstance(value, list | np.ndarray) else [value]
+    return all(isinstance(item, str | int | float | np.integer | np.floating) for item in items)

@@ -1,0 +1,135 @@
+"""Each config in configs/, on the data made for it and on a real file, against the CPU libraries."""
+
+import runpy
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
+from skimage.exposure import rescale_intensity
+from skimage.filters import threshold_otsu
+from skimage.morphology import disk
+
+from clstream.config import ConfigJob, Workflow
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clone")
+    shutil.copytree(ROOT / "configs", folder / "configs")
+    (folder / "examples").mkdir()
+    runpy.run_path(shutil.copy(ROOT / "examples/make_data.py", folder / "examples"), {}, "__main__")
+    return folder
+
+
+@pytest.fixture(params=["made", "real"])
+def run(request, clone, tmp_path):
+    """Runs a config as it is, or pointed at a real file under a cap that forces many tiles.
+
+    Gives the inputs as h5py reads them, the output's file, and the printed values.
+    """
+
+    def run(name, real_file, cap):
+        path = clone / "configs" / f"{name}.yaml"
+        workflow = Workflow(path)
+        config = workflow.config
+        [(stored, output)] = [item for item in config.outputs.items() if item[1].path != "print"]
+        result, _, dataset = output.path.partition("::")
+        result = path.parent / result
+        inputs = {key: entry.path.split("::") for key, entry in config.inputs.items()}
+        if request.param == "real":
+            source, result = request.getfixturevalue("data") / real_file, tmp_path / result.name
+            inputs = {key: (source, inner) for key, (_, inner) in inputs.items()}
+            assignments = [f"inputs.{key}={source}::{inner}" for key, (_, inner) in inputs.items()]
+            assignments += [f"outputs.{stored}={result}::{dataset}", f"options.device_memory={cap}"]
+            workflow = Workflow(path, assignments)
+        report = ConfigJob(workflow).run()
+        if request.param == "real":
+            assert report.tiles >= 8 * report.passes
+            assert 0 < report.peak_device_bytes <= workflow.options.device_memory
+        arrays = [read(path.parent / file, inner) for file, inner in inputs.values()]
+        return arrays, result, report.values
+
+    return run
+
+
+def read(path, dataset):
+    with h5py.File(path) as file:
+        return file[dataset][()]
+
+
+def absorption(frames, flats, darks):
+    flat, dark = flats.mean(0, float), darks.mean(0, float)
+    return -np.log(np.maximum((frames - dark) / np.maximum(flat - dark, 1), 1e-6))
+
+
+def test_every_config_has_a_test():
+    assert all(f"test_{path.stem}" in globals() for path in (ROOT / "configs").glob("*.yaml"))
+
+
+def test_tomography(run):
+    inputs, result, values = run("tomography", "tooth.h5", "1MiB")
+    expected = ndimage.gaussian_filter(ndimage.median_filter(absorption(*inputs), 3), (0, 1.5, 1.5))
+    np.testing.assert_allclose(read(result, "absorption"), expected, rtol=0, atol=2e-6)
+    assert values["peak"] == pytest.approx(expected.max(), rel=1e-6)
+
+
+def test_nexus(run):
+    (stack, key), result, values = run("nexus", "k11-18014.nxs", "1MiB")
+    frames = stack[key == 0]
+    median = ndimage.median_filter(frames, (1, 3, 3))
+    is_outlier = frames.astype(int) - median > 3000
+    assert is_outlier.any()
+    expected = absorption(np.where(is_outlier, median, frames), stack[key == 1], stack[key == 2])
+    low, high = np.percentile(expected, [0.1, 99.9])
+    assert [values["low"], values["high"]] == pytest.approx([low, high], abs=1e-6)
+    scaled = read(result, "absorption")
+    assert scaled.dtype == np.uint8
+    # Rounded to the nearest level, from float32.
+    assert np.abs(scaled - rescale_intensity(expected, (low, high), (0, 255))).max() < 0.501
+
+
+def test_microscopy(run):
+    [raw], result, values = run("microscopy", "ilastik_cells.h5", "1MiB")
+    smooth = ndimage.gaussian_filter(ndimage.white_tophat(raw.squeeze(), 41).astype(float), 2)
+    threshold = threshold_otsu(smooth)
+    assert values["threshold"] == pytest.approx(threshold, rel=1e-6)
+    # Within rounding of the threshold either answer is right, and an opening keeps order.
+    least, most = (ndimage.binary_opening(smooth > threshold + d, disk(2)) for d in (1e-4, -1e-4))
+    mask = read(result, "mask")
+    assert np.all((least <= mask) & (mask <= most))
+    assert 0.02 < values["coverage"] == pytest.approx(mask.mean())
+
+
+def test_climate(run):
+    [temperature], result, values = run("climate", "nrcan_gridded.nc", "512KiB")
+    land = np.isfinite(temperature)
+    assert 0.2 < land.mean() < 0.95
+    masked = np.ma.masked_invalid(temperature.astype(float))
+    anomaly = masked - masked.mean(0)
+    total, weight = (
+        ndimage.gaussian_filter(part, (0, 2, 2), mode="nearest")
+        for part in (anomaly.filled(0), land.astype(float))
+    )
+    # The mean is a float32 near 280 K, which is good to 2e-5.
+    with xr.open_dataset(result) as file:
+        assert list(file.anomaly.indexes) == ["time", "lat", "lon"]
+        assert file.time.dtype.kind == "M"
+        np.testing.assert_allclose(file.anomaly, total / np.where(land, weight, np.nan), atol=2e-5)
+    np.testing.assert_allclose(values["yearly"], anomaly.mean((1, 2)), atol=2e-5)
+
+
+def test_own_kernel(run):
+    [raw], result, _ = run("own_kernel", "tooth.h5", "256KiB")
+    even = 2 * np.sqrt(ndimage.median_filter(raw, (1, 1, 3)).astype(float) / 4 + 0.375)
+    padded = np.pad(even, [(0, 0), (2, 2), (2, 2)], "edge")
+    windows = sliding_window_view(padded, (5, 5), (1, 2))
+    weights = np.exp(-0.5 * ((windows - even[..., None, None]) / 3) ** 2)
+    expected = np.average(windows, (3, 4), weights)
+    np.testing.assert_allclose(read(result, "denoised"), expected, rtol=2e-6)

@@ -1,34 +1,19 @@
 """`.npy` files as sources."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
 
 from numpy.lib import format as npy
 
 from clstream.errors import InputError
-from clstream.graph.io import Cache, Reader, Source
+from clstream.storage.file_source import FlatSource
 from clstream.storage.metadata import Entry, checked_dtype
 from clstream.storage.raw import RawLayout
-from clstream.storage.readers import FlatReader
-from clstream.storage.stamps import OpenFiles, Stamp, token_of
+from clstream.storage.stamps import Stamp, token_of
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class NpySource(Source):
-    file: Stamp
-    layout: RawLayout
-
-    @contextmanager
-    def open(self, cache: Cache) -> Iterator[Reader]:
-        with OpenFiles(self.file) as files:
-            yield FlatReader(files, self.file, self.layout)
-
-
-def npy_source(path: str | os.PathLike[str]) -> NpySource:
+def npy_source(path: str | os.PathLike[str]) -> FlatSource:
     file = Stamp.of(Path(path))
     layout = _layout(Path(path))
     dtype = checked_dtype(str(path), layout.shape, layout.dtype)
@@ -37,14 +22,14 @@ def npy_source(path: str | os.PathLike[str]) -> NpySource:
             f"{path} is truncated: it has {file.size} of {layout.offset + layout.nbytes} bytes. "
             "Copy or write it again."
         )
-    return NpySource(
+    return FlatSource(
         name=str(path),
         shape=layout.shape,
         dtype=dtype,
         token=token_of([file]),
         route="parallel reads" + (", Fortran order" if layout.order == "F" else ""),
         files=(file.path,),
-        file=file,
+        stamps=(file,),
         layout=layout,
     )
 

@@ -1,0 +1,78 @@
+"""From what a user names or hands over to a source. A format's library is imported on first use."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from clstream.errors import UnsupportedError
+from clstream.graph.io import Source
+from clstream.storage.formats import format_of
+from clstream.storage.locations import parse_location
+from clstream.storage.memory_source import memory_source
+from clstream.storage.npy_source import npy_source
+
+
+def open_source(location: str | os.PathLike[str]) -> Source:
+    """The array at a location, of which only the description is read."""
+    where = parse_location(location)
+    match format_of(where):
+        case "hdf5":
+            from clstream.storage.hdf5_source import hdf5_source
+
+            return hdf5_source(where.path, where.inner)
+        case "zarr":
+            from clstream.storage.zarr_source import zarr_source
+
+            return zarr_source(where.path, where.inner)
+        case "tiff":
+            from clstream.storage.tiff_source import tiff_source
+
+            return tiff_source(where.path, where.inner)
+        case "frames":
+            from clstream.storage.tiff_source import frames_source
+
+            return frames_source(where.path, where.inner)
+        case "npy":
+            return npy_source(where.path)
+
+
+def as_source(obj: Any) -> Source:
+    """A source on an array of NumPy, h5py, Zarr, dask or xarray, or on plain numbers."""
+    if _is_a(obj, "h5py", "Dataset"):
+        from clstream.storage.hdf5_source import open_dataset_source
+
+        return open_dataset_source(obj)
+    if _is_a(obj, "zarr", "Array"):
+        from clstream.storage.zarr_source import open_array_source
+
+        return open_array_source(obj)
+    if _is_a(obj, "dask.array", "Array"):
+        from clstream.storage.dask_source import dask_source
+
+        return dask_source(obj)
+    if _is_a(obj, "xarray", "DataArray"):
+        from clstream.storage.xarray_source import xarray_source
+
+        return xarray_source(obj)
+    if _is_a(obj, "numpy.ma", "MaskedArray"):
+        raise UnsupportedError("A masked array would lose its mask. Pass `x.filled(np.nan)`.")
+    if isinstance(obj, str | Path):
+        raise UnsupportedError(f"'{obj}' is not an array. To read a file, use `cs.open`.")
+    if not isinstance(obj, np.ndarray | np.generic | int | float | complex | list | tuple | range):
+        raise UnsupportedError(
+            f"A {type(obj).__name__} is not an array that clstream reads. Pass a NumPy array, "
+            "an h5py.Dataset, a Zarr array, a dask array or an xarray.DataArray."
+        )
+    try:
+        array = np.asarray(obj)
+    except ValueError as error:
+        raise UnsupportedError(f"This {type(obj).__name__} is not an array: {error}") from error
+    return memory_source(array)
+
+
+def _is_a(obj: object, module: str, name: str) -> bool:
+    # Nothing can be an instance of a class whose module was never imported.
+    return isinstance(obj, getattr(sys.modules.get(module), name, ()))

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TypeVar
+
+_Error = TypeVar("_Error", bound="ClstreamError")
 
 
 class ClstreamError(Exception):
@@ -39,7 +42,7 @@ class ClstreamWarning(UserWarning):
     """Something in a job's result or set-up that its user should know."""
 
 
-def blame(error: InputError, node_key: str) -> InputError:
+def blame(error: _Error, node_key: str) -> _Error:
     """Mark `error` as caused by one node of the graph."""
     error._culprit = node_key
     return error

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from clstream.graph.links import Links, whole_links
-from clstream.graph.nodes import DType, Node, node_kind
+from clstream.graph.links import Link, Links, whole_links
+from clstream.graph.nodes import DType, Need, Node, node_kind
 from clstream.graph.regions import Shape
 from clstream.graph.windows import Mode, halo_link
 
@@ -56,7 +56,14 @@ class Custom(Node):
         role = given[position].role if position < len(given) else "scalar"
         if role == "table":
             return whole_links(self.inputs[position].shape)
-        if role == "scalar":
-            return None
-        halo = self.halo or (0,) * self.ndim
-        return tuple(map(halo_link, range(self.ndim), self.shape, halo, halo, self.modes))
+        return None if role == "scalar" else tuple(map(Link, range(self.ndim), self.shape))
+
+    def needs(self) -> list[Need]:
+        """With a halo each array comes twice: as the tile, and last of all with its neighbours."""
+        if self.halo is None:
+            return super().needs()
+        around = tuple(
+            map(halo_link, range(self.ndim), self.shape, self.halo, self.halo, self.modes)
+        )
+        given = zip(self.inputs, self.signature.given, strict=False)
+        return super().needs() + [Need(x, around, False) for x, p in given if p.role == "array"]

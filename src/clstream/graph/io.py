@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,6 +59,8 @@ class Source(ABC):
     """How it is read, in a few words for the plan."""
     chunks: Shape | None = None
     """What is decoded whole, through the cache. None where a region costs only its own bytes."""
+    order: Literal["C", "F"] = "C"
+    """Which end of its axes is contiguous where it is stored."""
     files: tuple[Path, ...] = ()
     """Every file or Zarr array that holds part of it or leads to it."""
     durable: bool = True

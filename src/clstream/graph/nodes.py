@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass, field, fields, is_dataclass
 from hashlib import blake2b
 from math import prod
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,14 @@ _T = TypeVar("_T")
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
 def node_kind(cls: type[_T]) -> type[_T]:
     return dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
+
+
+class Need(NamedTuple):
+    """One operand of a node's kernel."""
+
+    node: "Node"
+    links: Links | None
+    dense: bool
 
 
 @node_kind
@@ -89,6 +97,9 @@ class Node:
         """What it needs of one input. None for a single number, which is a kernel argument."""
         shape = self.inputs[position].shape
         return broadcast_links(shape, self.shape) if shape else None
+
+    def needs(self) -> list[Need]:
+        return [Need(x, self.links(i), self.takes_dense) for i, x in enumerate(self.inputs)]
 
     def buffer_bytes(self, lengths: Shape) -> int:
         """What its kernel writes for a region of `lengths`. Never less for a larger region."""
@@ -180,6 +191,11 @@ def literal(values: NDArray[Any]) -> Host:
     return host("table", np.asarray, shape=values.shape, dtype=values.dtype, given=[values])
 
 
+def outline(node: Node) -> Node:
+    """The name, shape, type and key of a node, without the graph behind it."""
+    return Node(name=node.name, shape=node.shape, dtype=node.dtype).standing_for(node)
+
+
 def check_axes(shape: Shape) -> Shape:
     if len(shape) > MAX_AXES:
         raise InputError(f"An array can have at most {MAX_AXES} axes; this has {len(shape)}.")
@@ -187,13 +203,12 @@ def check_axes(shape: Shape) -> Shape:
 
 
 def ordered(roots: Iterable[Node], stop: Callable[[Node], bool] = lambda _: False) -> list[Node]:
-    """Each node once, after its inputs. Does not look behind inputs for which `stop` is true."""
+    """Each node once, after its inputs. Does not look behind those for which `stop` is true."""
     done: dict[Node, None] = {}
     for root in roots:
-        stack: list[tuple[Node, Iterator[Node]]] = [(root, iter(root.inputs))]
+        stack: list[tuple[Node, Iterator[Node]]] = [(root, iter(() if stop(root) else root.inputs))]
         while stack:
-            node, waiting = stack[-1]
-            child = next((child for child in waiting if child not in done), None)
+            child = next((child for child in stack[-1][1] if child not in done), None)
             if child is None:
                 done[stack.pop()[0]] = None
             else:

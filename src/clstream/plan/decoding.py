@@ -1,0 +1,62 @@
+"""How often the chunks of a compressed source are decoded, given a grid and a cache."""
+
+from math import ceil, gcd, prod
+from typing import NamedTuple
+
+from clstream.graph.io import Source
+from clstream.graph.links import Frame
+from clstream.graph.regions import Shape, ceil_div
+from clstream.plan.grid import Grid
+
+
+class Decoding(NamedTuple):
+    decodes: float
+    chunks: int
+    """How many different ones."""
+    cache_bytes: int
+
+
+def decoding(
+    source: Source, frames: tuple[Frame, ...], grid: Grid, slots: int, room: int
+) -> Decoding:
+    """The fewest decodes with a cache of at most `room` bytes, and the cache that they take.
+
+    The cache drops what was used longest ago. So a chunk survives from one cell to the next along
+    an axis only if the cache holds all that a sweep of the later axes touches.
+    """
+    fixed, spanned = _touched(source, frames, grid.domain, grid)
+    per_cell = _touched(source, frames, grid.cell, grid)[1]
+    per_tile = _touched(source, frames, grid.tile, grid)[1]
+    cells = list(map(ceil_div, grid.domain, grid.cell))
+    chunks = round(fixed * prod(spanned))
+    under_way = slots * prod(per_tile)
+
+    choices = []
+    for axis in range(len(cells) + 1):
+        repeated = prod(
+            max(c * n, s) for c, n, s in zip(cells[:axis], per_cell, spanned, strict=False)
+        )
+        held = prod(map(ceil, per_cell[: axis + 1])) * prod(spanned[axis + 1 :])
+        cache_bytes = ceil(min(fixed * (held + under_way), chunks)) * source.chunk_bytes
+        if cache_bytes <= room:
+            choices.append(Decoding(fixed * repeated * prod(spanned[axis:]), chunks, cache_bytes))
+    return min(choices, default=Decoding(fixed * prod(per_tile) * prod(grid.counts), chunks, 0))
+
+
+def _touched(
+    source: Source, frames: tuple[Frame, ...], piece: Shape, grid: Grid
+) -> tuple[float, list[float]]:
+    """Chunks that a piece of the domain touches, on average: a factor, and one for each axis."""
+    fixed, along = 1.0, [1.0] * len(piece)
+    for frame, limit, size in zip(frames, source.shape, source.chunks or (), strict=True):
+        length = frame.length(piece, limit)
+        # Pieces start at multiples of their length, which fall on only some places in a chunk.
+        is_alone = frame.axis is None or piece[frame.axis] >= grid.domain[frame.axis]
+        stride = size if is_alone else gcd(size, frame.scale * piece[frame.axis or 0])
+        first = (max(frame.low, 0) if is_alone else frame.low) % stride
+        touched = min(1 + (first + length - 1) // stride * stride / size, ceil_div(limit, size))
+        if frame.axis is None:
+            fixed *= touched
+        else:
+            along[frame.axis] = touched
+    return fixed, along

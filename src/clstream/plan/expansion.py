@@ -1,0 +1,84 @@
+"""Rewriting the graph for one machine. Every node keeps its key and its value."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.graph.dtypes import FLOAT32, FLOAT64
+from clstream.graph.io import Cache, Reader, Source, Task
+from clstream.graph.maps import astype
+from clstream.graph.nodes import Deferred, Node, Read, host, ordered, read
+from clstream.graph.regions import Region, cut, slab_shape, slices
+
+_SLAB = 1 << 18
+
+
+def expand(roots: Iterable[Node], table_room: int, doubles: bool) -> dict[Node, Node]:
+    """Give statistics their passes. Without doubles, narrow `float64` data as it is read."""
+    expanded: dict[Node, Node] = {}
+    narrowed: dict[Node, Node] = {}
+    for node in ordered(roots):
+        inputs = [expanded[x] for x in node.inputs]
+        if isinstance(node, Deferred):
+            twin = node.function(*inputs, *node.arguments, table_room).standing_for(node)
+        elif node in narrowed:
+            twin = narrowed[node].standing_for(node)
+        elif any(new is not old for new, old in zip(inputs, node.inputs, strict=True)):
+            twin = node.standing_for(node, inputs)
+        else:
+            twin = node
+        expanded[node] = twin
+        is_input = isinstance(twin, Read) or twin.on_host
+        if not doubles and is_input and twin.dtype == FLOAT64 and twin.shape:
+            narrowed[astype(node, FLOAT32)] = _narrowing(twin)
+    return expanded
+
+
+def _narrowing(x: Node) -> Node:
+    if not isinstance(x, Read):
+        return host("astype", _saturated, x, shape=x.shape, dtype=FLOAT32)
+    base = x.source
+    shared = {name: getattr(base, name) for name in ("name", "shape", "route", "chunks", "order")}
+    return read(_NarrowedSource(**shared, dtype=FLOAT32, token=f"{base.token} narrowed", base=base))
+
+
+def _saturated(values: NDArray[Any]) -> NDArray[Any]:
+    limit = float(np.finfo(FLOAT32).max)
+    return np.where(np.isinf(values), values, np.clip(values, -limit, limit))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _NarrowedSource(Source):
+    base: Source
+
+    @property
+    def chunk_bytes(self) -> int:
+        return self.base.chunk_bytes
+
+    def require(self, region: Region) -> None:
+        self.base.require(region)
+
+    @contextmanager
+    def open(self, cache: Cache) -> Iterator[Reader]:
+        with self.base.open(cache) as base:
+            yield _NarrowingReader(base)
+
+
+@dataclass(frozen=True)
+class _NarrowingReader:
+    base: Reader
+
+    def read(self, region: Region, out: NDArray[Any]) -> list[Task]:
+        pieces = cut(region, slab_shape(out.shape, _SLAB))
+        return [partial(self._narrow, piece, out[slices(piece, region)]) for piece in pieces]
+
+    def _narrow(self, region: Region, out: NDArray[Any]) -> None:
+        wide = np.empty(out.shape, FLOAT64)
+        for task in self.base.read(region, wide):
+            task()
+        out[...] = _saturated(wide)

@@ -1,0 +1,72 @@
+"""How a pass is cut into tiles. The grid is computed, never listed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import NamedTuple
+
+from clstream.graph.links import Frame
+from clstream.graph.regions import Region, Shape, ceil_div, cut, shape_of
+
+
+class Tile(NamedTuple):
+    number: int
+    region: Region
+    cell: Region
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The domain is cut into cells of whole `unit`s, and each cell into tiles.
+
+    A cell is one tile unless tiles are smaller than the unit: a chunk, say. Then the tiles of a
+    chunk follow one another, so that it is decoded once, or assembled and written in one piece.
+    """
+
+    domain: Shape
+    unit: Shape
+    tile: Shape
+
+    @cached_property
+    def cell(self) -> Shape:
+        return tuple(map(max, self.tile, self.unit))
+
+    @cached_property
+    def counts(self) -> Shape:
+        """Of tiles along each axis."""
+        return self._counts(self.domain)
+
+    def count(self, region: Region) -> int:
+        return prod(self._counts(shape_of(region)))
+
+    def tiles(self, region: Region) -> Iterator[Tile]:
+        pairs = ((tile, cell) for cell in cut(region, self.cell) for tile in cut(cell, self.tile))
+        return (Tile(number, *pair) for number, pair in enumerate(pairs))
+
+    def is_aligned(self, unit: Shape | None) -> bool:
+        """Whether every tile is made of whole pieces of this shape."""
+        axes = zip(self.tile, self.cell, unit or self.tile, strict=True)
+        return all(tile == cell or tile % length == 0 for tile, cell, length in axes)
+
+    def halved(self, axis: int) -> "Grid":
+        length, unit = self.tile[axis], self.unit[axis]
+        half = ceil_div(ceil_div(length, unit), 2) * unit if length > unit else ceil_div(length, 2)
+        return Grid(self.domain, self.unit, (*self.tile[:axis], half, *self.tile[axis + 1 :]))
+
+    def swept(self, frames: tuple[Frame, ...], shape: Shape) -> int:
+        """How many elements all the tiles together ask of an array, halos counted each time."""
+        followed = {frame.axis for frame in frames}
+        total = prod(count for axis, count in enumerate(self.counts) if axis not in followed)
+        for frame, limit in zip(frames, shape, strict=True):
+            count = 1 if frame.axis is None else self.counts[frame.axis]
+            seams = (count - 1) * (frame.high - frame.low + 1 - abs(frame.scale))
+            once = frame.length(self.domain, limit)
+            total *= max(1, min(count * frame.length(self.tile, limit), once + seams))
+        return total
+
+    def _counts(self, shape: Shape) -> Shape:
+        return tuple(
+            length // cell * ceil_div(cell, tile) + ceil_div(length % cell, tile)
+            for length, cell, tile in zip(shape, self.cell, self.tile, strict=True)
+        )

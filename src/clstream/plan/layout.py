@@ -1,0 +1,128 @@
+"""The buffers of a pass. The plan adds up this layout, and the allocator allocates it."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Literal, NamedTuple
+
+from clstream.graph.custom import Custom
+from clstream.graph.regions import ceil_div
+from clstream.plan.grid import Grid
+from clstream.plan.limits import Limits, Transfer
+from clstream.plan.steps import Routine
+from clstream.units import MIB
+
+ALARM = -1
+"""Stands where a step's index would, for the word in which a user's kernel reports a fault."""
+
+
+class Block(NamedTuple):
+    kind: Literal["device"] | Transfer
+    size: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Sizes in bytes, by the index of the step that fills them."""
+
+    transfer: Transfer
+    slots: int
+    """Tiles under way at once. Each slot has its own staging."""
+    queues: int
+    resident: dict[int, int]
+    """Loads that are the same for every tile."""
+    staged: dict[int, int]
+    """The other loads, and the results."""
+    working: tuple[int, ...]
+    """The device buffers of one queue."""
+    places: dict[int, int]
+    """Which of those each step fills. With zero-copy, staged steps have none."""
+
+    @property
+    def staging(self) -> list[Block]:
+        return [Block(self.transfer, size) for size in self.staged.values()]
+
+    @property
+    def blocks(self) -> list[Block]:
+        """All but the resident buffers, which are made from their contents."""
+        return self.staging * self.slots + [Block("device", n) for n in self.working] * self.queues
+
+    @property
+    def staging_bytes(self) -> int:
+        return self.slots * sum(self.staged.values())
+
+    @property
+    def device_bytes(self) -> int:
+        """Staging counts if it comes from OpenCL: NVIDIA charges pinned memory to the card."""
+        staging = 0 if self.transfer == "pageable" else self.staging_bytes
+        return sum(self.resident.values()) + self.queues * sum(self.working) + staging
+
+    @property
+    def largest(self) -> int:
+        return max([*self.resident.values(), *self.staged.values(), *self.working])
+
+
+def lay_out(routine: Routine, grid: Grid, limits: Limits) -> Layout:
+    steps, tiles = routine.steps, prod(grid.counts)
+    sizes = {
+        index: step.node.buffer_bytes(step.lengths(grid.tile))
+        for index, step in enumerate(steps)
+        if step.role != "view"
+    }
+    moving = {axis for axis, count in enumerate(grid.counts) if count > 1 or tiles == 1}
+    resident = {
+        index: sizes.pop(index)
+        for index in routine.loads
+        if moving.isdisjoint(frame.axis for frame in steps[index].frames)
+    }
+    if any(isinstance(step.node, Custom) and step.node.halo is not None for step in steps):
+        sizes[ALARM] = 4
+    staged = {
+        i: _rounded(sizes[i]) for i in (*routine.loads, *routine.results, ALARM) if i in sizes
+    }
+    if limits.transfer == "zero-copy":
+        sizes = {index: size for index, size in sizes.items() if index not in staged}
+    working, places = _shared(routine, sizes)
+    # Beside the tiles on the device, one is being read and one written; more keep many cores busy.
+    slots = limits.queues + 2 + min(limits.threads // 8, 4)
+    return Layout(
+        limits.transfer,
+        min(slots, tiles),
+        min(limits.queues, tiles),
+        resident,
+        staged,
+        tuple(map(_rounded, working)),
+        places,
+    )
+
+
+def _shared(routine: Routine, sizes: dict[int, int]) -> tuple[list[int], dict[int, int]]:
+    """Give each step a buffer, reusing those whose contents no later step needs."""
+    steps, end = routine.steps, len(routine.steps)
+    last_use = dict.fromkeys([*routine.results, ALARM], end)
+    for index in reversed(range(end)):
+        needed_until = last_use[index] if steps[index].role == "view" else index
+        for source, _ in steps[index].arrays:
+            last_use[source] = max(last_use.get(source, 0), needed_until)
+    buffers: list[int] = []
+    busy_until: list[int] = []
+    places = {}
+    # Uploads come before every kernel.
+    starts = {i: -1 if i == ALARM or steps[i].role == "load" else i for i in sizes}
+    for index in sorted(sizes, key=starts.__getitem__):
+        size = sizes[index]
+        free = [place for place, until in enumerate(busy_until) if until < starts[index]]
+        if free:
+            place = min(free, key=lambda p: (buffers[p] < size, abs(buffers[p] - size)))
+            buffers[place], busy_until[place] = max(buffers[place], size), last_use[index]
+        else:
+            place = len(buffers)
+            buffers.append(size)
+            busy_until.append(last_use[index])
+        places[index] = place
+    return buffers, places
+
+
+def _rounded(size: int) -> int:
+    """Large sizes are rounded coarsely, so that the next pass or job can reuse the buffers."""
+    step = 64 if size < MIB else 1 << size.bit_length() - 5
+    return ceil_div(size, step) * step

@@ -1,0 +1,172 @@
+"""One sweep over the sources, with what it takes in memory and time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+from clstream.graph.io import Sink, Source
+from clstream.graph.nodes import Node, Read
+from clstream.graph.reductions import Reduce
+from clstream.graph.regions import Shape, ceil_div, size_of, whole
+from clstream.plan.decoding import Decoding, decoding
+from clstream.plan.grid import Grid
+from clstream.plan.layout import Layout, lay_out
+from clstream.plan.limits import Limits
+from clstream.plan.steps import Routine, Step
+from clstream.units import GIB, KIB, MIB
+
+# Rough rates, which only have to rank tile shapes. Bytes a second, unless named otherwise.
+_COPY_A_THREAD = 4e9
+_DECODE_A_THREAD = 0.7e9
+_BUS = 30e9
+_GPU_OPERATIONS = 3e12
+_CPU_OPERATIONS_A_THREAD = 2e10
+_PINNING = GIB / 0.48
+_FAULTING = GIB / 0.25
+_TILE_SECONDS = 3e-4
+_STEP_SECONDS = 4e-5
+# Starting a run of bytes in a file costs as much as moving this many.
+_RUN_BYTES = 64 * KIB
+_READER_SCRATCH = 4 * MIB
+_CPU_CACHE = 16 * MIB
+
+
+@dataclass(frozen=True)
+class Pass:
+    routine: Routine
+    sinks: tuple[Sink | None, ...]
+    """For each of the routine's results; None for one that the job holds under its node's key."""
+    grid: Grid
+    limits: Limits
+
+    @cached_property
+    def layout(self) -> Layout:
+        return lay_out(self.routine, self.grid, self.limits)
+
+    @property
+    def tiles(self) -> int:
+        return prod(self.grid.counts)
+
+    @property
+    def results(self) -> list[Node]:
+        return [self.routine.steps[index].node for index in self.routine.results]
+
+    @cached_property
+    def reads(self) -> list[tuple[Step, Source]]:
+        loads = (self.routine.steps[index] for index in self.routine.loads)
+        return [(step, step.node.source) for step in loads if isinstance(step.node, Read)]
+
+    @cached_property
+    def threads(self) -> int:
+        """Fewer than allowed if their scratch would take over a quarter of host memory."""
+        return max(1, min(self.limits.threads, self.limits.host_memory // 4 // self._scratch))
+
+    @cached_property
+    def decodings(self) -> list[tuple[Source, Decoding]]:
+        chunked = [(step.frames, source) for step, source in self.reads if source.chunks]
+        room = (self.limits.host_memory - self._buffer_bytes) // max(len(chunked), 1)
+        return [(s, decoding(s, f, self.grid, self.layout.slots, room)) for f, s in chunked]
+
+    @property
+    def cache_bytes(self) -> int:
+        return sum(entry.cache_bytes for _, entry in self.decodings)
+
+    @property
+    def host_bytes(self) -> int:
+        return self._buffer_bytes + self.cache_bytes
+
+    @property
+    def bytes_read(self) -> int:
+        return sum(
+            self._loaded_bytes(index) for index in self.routine.loads if self._is_file(index)
+        )
+
+    @property
+    def bytes_written(self) -> int:
+        return sum(n.nbytes for n, sink in zip(self.results, self.sinks, strict=True) if sink)
+
+    @cached_property
+    def seconds(self) -> float:
+        """An estimate."""
+        layout, threads, steps = self.layout, self.threads, self.routine.steps
+        loaded = sum(map(self._loaded_bytes, self.routine.loads))
+        returned = self.tiles * sum(layout.staged[index] for index in self.routine.results)
+        decoded = sum(entry.decodes * source.chunk_bytes for source, entry in self.decodings)
+        host = (loaded + returned + self._seeking()) / (_COPY_A_THREAD * min(threads, 8))
+        host += decoded / (_DECODE_A_THREAD * threads) + self._merged() / _COPY_A_THREAD
+        # Moving an element through memory costs about as much as this many operations.
+        moving = 6 if self.limits.cpu and sum(layout.working) <= _CPU_CACHE else 16
+        operations = sum(
+            self.grid.swept(step.frames, step.domain) * (step.work + moving)
+            for step in steps
+            if step.work
+        )
+        if self.limits.cpu:
+            device = operations / (_CPU_OPERATIONS_A_THREAD * self.limits.threads)
+            setting_up = (layout.device_bytes + self.cache_bytes) / _FAULTING
+        else:
+            device = operations / _GPU_OPERATIONS + (loaded + returned) / _BUS
+            setting_up = layout.staging_bytes / _PINNING + self.cache_bytes / _FAULTING / threads
+        overhead = self.tiles * (_TILE_SECONDS + _STEP_SECONDS * len(steps))
+        # Nothing overlaps the first tile's reading or the last one's writing.
+        return (host + device) * (1 + 1 / self.tiles) + overhead + setting_up
+
+    def _is_file(self, index: int) -> bool:
+        return isinstance(self.routine.steps[index].node, Read)
+
+    def _loaded_bytes(self, index: int) -> int:
+        step = self.routine.steps[index]
+        if index in self.layout.resident:
+            return self.layout.resident[index]
+        return self.grid.swept(step.frames, step.domain) * step.node.dtype.itemsize
+
+    def _seeking(self) -> int:
+        """What short runs cost, in bytes."""
+        cost = 0
+        for index in self.routine.loads:
+            step = self.routine.steps[index]
+            source = step.node.source if isinstance(step.node, Read) else None
+            if index not in self.layout.resident and not (source and source.chunks):
+                order = slice(None, None, -1 if source and source.order == "F" else 1)
+                lengths = step.lengths(self.grid.tile)[order]
+                cost += _run_cost(lengths, step.domain[order], step.node.dtype.itemsize)
+        for node, sink in zip(self.results, self.sinks, strict=True):
+            if not isinstance(node, Reduce) and not (sink and sink.unit):
+                cost += _run_cost(self.grid.tile, node.shape, node.dtype.itemsize)
+        return cost * self.tiles
+
+    def _merged(self) -> int:
+        """Bytes of partial results that one thread at a time merges."""
+        reductions = (node for node in self.results if isinstance(node, Reduce))
+        return 3 * self.tiles * sum(node.buffer_bytes(self.grid.tile) for node in reductions)
+
+    @cached_property
+    def _scratch(self) -> int:
+        """What one thread needs to read, decode or encode."""
+        sizes = [min(max(self.layout.staged.values()), _READER_SCRATCH)]
+        sizes += [2 * source.chunk_bytes for _, source in self.reads]
+        sizes += [2 * prod(s.unit) * s.dtype.itemsize for s in self.sinks if s and s.unit]
+        return max(sizes)
+
+    @cached_property
+    def _buffer_bytes(self) -> int:
+        """Host memory other than the cache."""
+        layout, grid = self.layout, self.grid
+        total = layout.staging_bytes + sum(layout.resident.values()) + self.threads * self._scratch
+        cells = prod(map(ceil_div, grid.domain, grid.cell))
+        for node, sink in zip(self.results, self.sinks, strict=True):
+            if isinstance(node, Reduce):
+                in_cell = all(grid.cell[axis] >= grid.domain[axis] for axis in node.axes)
+                unfinished = size_of(node.kept(whole(grid.cell if in_cell else grid.domain)))
+                total += unfinished * node.state_bytes + 4 * node.buffer_bytes(grid.tile)
+            elif sink and not grid.is_aligned(sink.unit):
+                total += min(cells, layout.slots) * prod(grid.cell) * node.dtype.itemsize
+        return total
+
+
+def _run_cost(lengths: Shape, shape: Shape, itemsize: int) -> int:
+    """The cost of starting each contiguous run of a box in a C array."""
+    axis = max((a for a in range(len(shape)) if lengths[a] < shape[a]), default=0)
+    gap = (prod(shape[axis:]) - prod(lengths[axis:])) * itemsize
+    # Short gaps are read through, and further apart every run is a call of its own.
+    return prod(lengths[:axis]) * max(0, min(gap, _RUN_BYTES))

@@ -1,0 +1,204 @@
+"""From goals and limits to passes: cutting chains that are too long, refusing what cannot fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+from clstream.errors import BudgetError, UnsupportedError, blame
+from clstream.graph.dtypes import FLOAT64
+from clstream.graph.nodes import Node, Read
+from clstream.graph.reductions import Reduce
+from clstream.graph.regions import ceil_div, periods, whole
+from clstream.plan.expansion import expand
+from clstream.plan.limits import Limits
+from clstream.plan.lowering import lower
+from clstream.plan.passes import Pass
+from clstream.plan.schedule import Goal, Group, Schedule
+from clstream.plan.steps import Routine, Step
+from clstream.plan.tiling import Fit, fit
+from clstream.units import show_bytes
+
+# A pass that asks for its sources this many times over may be quicker cut in two.
+_WASTEFUL = 2.5
+
+
+@dataclass(frozen=True)
+class Course:
+    """Everything that a job will do."""
+
+    goals: tuple[Goal, ...]
+    schedule: Schedule
+    passes: tuple[Pass, ...]
+
+    @property
+    def device_bytes(self) -> int:
+        return max((sweep.layout.device_bytes for sweep in self.passes), default=0)
+
+    @property
+    def host_bytes(self) -> int:
+        return self.schedule.memory_bytes + max((p.host_bytes for p in self.passes), default=0)
+
+    @property
+    def scratch_bytes(self) -> int:
+        schedule = self.schedule
+        return sum(node.nbytes for node in schedule.held if node not in schedule.in_memory)
+
+
+class _NoFitError(Exception):
+    def __init__(self, nearest: Pass, held_bytes: int) -> None:
+        self.nearest, self.held_bytes = nearest, held_bytes
+
+
+def make_course(goals: Sequence[Goal], limits: Limits) -> Course:
+    try:
+        course = _Planner(goals, limits).course()
+    except _NoFitError as failure:
+        raise _refusal(goals, limits, failure) from None
+    for sweep in course.passes:
+        for index, region in sweep.routine.regions(whole(sweep.routine.domain)).items():
+            if isinstance(node := sweep.routine.steps[index].node, Read):
+                for _, piece in periods(region, node.shape):
+                    node.source.require(piece)
+    return course
+
+
+class _Planner:
+    def __init__(self, goals: Sequence[Goal], limits: Limits) -> None:
+        expanded = expand((goal.node for goal in goals), limits.table_room, limits.doubles)
+        self._goals = tuple(Goal(expanded[node], sink) for node, sink in goals)
+        self._limits = limits
+        self._fits: dict[object, Fit] = {}
+
+    def course(self) -> Course:
+        cuts: set[Node] = set()
+        tried: set[Node] = set()
+        schedule, fits = self._attempt(cuts)
+        while failed := [found.nearest for found in fits if not found.best]:
+            middles = [_middle(nearest.routine) for nearest in failed]
+            if None in middles:
+                raise _NoFitError(failed[middles.index(None)], schedule.memory_bytes)
+            cuts.update(filter(None, middles))
+            schedule, fits = self._attempt(cuts)
+        while untried := [cut for cut in map(_remedy, fits) if cut and cut not in tried]:
+            tried.add(untried[0])
+            other = self._attempt(cuts | {untried[0]})
+            if _seconds(other[1]) < 0.8 * _seconds(fits):
+                cuts.add(untried[0])
+                schedule, fits = other
+        return Course(self._goals, schedule, tuple(found.best for found in fits if found.best))
+
+    def _attempt(self, cuts: set[Node]) -> tuple[Schedule, list[Fit]]:
+        schedule = Schedule(self._goals, cuts, self._limits.host_memory)
+        return schedule, [self._fit(schedule, group) for group in schedule.groups]
+
+    def _fit(self, schedule: Schedule, group: Group) -> Fit:
+        roots, sinks = zip(*group.goals, strict=True)
+        routine = lower(roots, lambda node: schedule.is_loaded(node, group))
+        room = max(1, self._limits.host_memory - schedule.memory_bytes)
+        key = (*group.goals, *(routine.steps[index].node for index in routine.loads), room)
+        if key not in self._fits:
+            if not self._limits.doubles:
+                refuse_doubles(routine)
+            limits = replace(self._limits, host_memory=room)
+            self._fits[key] = fit(routine, sinks, limits, group.unit)
+        return self._fits[key]
+
+
+def refuse_doubles(routine: Routine) -> None:
+    for step in routine.steps:
+        types = [t for node in step.fused for t in (node.dtype, *node.operand_types)]
+        if step.node.shape and not isinstance(step.node, Reduce):
+            types.append(step.node.dtype)
+        if FLOAT64 in types:
+            what = step.node.source.name if isinstance(step.node, Read) else f"'{step.node.name}'"
+            error = UnsupportedError(
+                f"{what} is float64, and this device has no double precision. Convert float64 "
+                "inputs first of all, as in x.astype('float32'), or choose another device."
+            )
+            raise blame(error, step.node.key)
+
+
+def _seconds(fits: list[Fit]) -> float:
+    return sum(found.best.seconds if found.best else float("inf") for found in fits)
+
+
+def _remedy(found: Fit) -> Node | None:
+    """Where to cut a pass that spends most of its time on halos."""
+    sweep = found.best or found.nearest
+    once = replace(sweep.grid, tile=sweep.grid.domain)
+    steps = [step for step in sweep.routine.steps if step.work]
+    asked, needed = (sum(g.swept(s.frames, s.domain) for s in steps) for g in (sweep.grid, once))
+    return _middle(sweep.routine) if asked > _WASTEFUL * needed else None
+
+
+def _reach(routine: Routine, step: Step) -> int:
+    return sum(step.lengths((1,) * len(routine.domain))) - len(step.frames)
+
+
+def _middle(routine: Routine) -> Node | None:
+    """The step that halves the summed halo, or failing that the number of steps."""
+    results = {routine.steps[index].node for index in routine.results}
+    inner = [step for step in routine.steps if step.role == "compute" and step.node not in results]
+    if not inner:
+        return None
+    half = max(_reach(routine, step) for step in routine.steps) / 2
+    reaches = [_reach(routine, step) for step in inner]
+    chosen = min((reach for reach in reaches if reach >= half), default=max(reaches))
+    equals = [step for step, reach in zip(inner, reaches, strict=True) if reach == chosen]
+    return equals[-1 if half else len(equals) // 2].node
+
+
+def _refusal(goals: Sequence[Goal], limits: Limits, failure: _NoFitError) -> BudgetError:
+    """Raise the caps until the whole job fits, so that the advice is known to work."""
+    enough, worst = limits, failure.nearest
+    while (raised := _raised(enough, failure)) != enough:
+        enough, worst = raised, failure.nearest
+        try:
+            _Planner(goals, enough).course()
+            break
+        except _NoFitError as next_failure:
+            failure = next_failure
+    else:
+        enough, worst = limits, failure.nearest
+    routine = worst.routine
+    step = max(reversed(routine.steps), key=lambda step: step.work)
+    halo = f" (halo {', '.join(map(str, routine.halo))})" if any(routine.halo) else ""
+    caps = [
+        cap
+        for cap in ("device_memory", "host_memory")
+        if getattr(enough, cap) > getattr(limits, cap)
+    ]
+    if not caps:
+        largest = max(
+            prod(s.lengths(worst.grid.tile)) * s.node.dtype.itemsize for s in routine.steps
+        )
+        message = (
+            f"'{step.node.name}' needs a buffer of {show_bytes(largest)} for its smallest "
+            f"tile{halo}, more than this device can address. Use a smaller window or table."
+        )
+        return blame(BudgetError(message), step.node.key)
+    needs, have, advice = (
+        " and ".join(form.format(cap, show_bytes(getattr(given, cap))) for cap in caps)
+        for form, given in (("{1} of {0}", enough), ("{0} is {1}", limits), ("{0} to {1}", enough))
+    )
+    message = (
+        f"'{step.node.name}' needs {needs.replace('_', ' ')} for its smallest tile{halo}; {have}. "
+        f"Raise {advice}{' or use a smaller window' * bool(halo)}."
+    )
+    return blame(BudgetError(message), step.node.key)
+
+
+def _raised(limits: Limits, failure: _NoFitError) -> Limits:
+    device, host = failure.nearest.layout.device_bytes, failure.nearest.host_bytes
+    if device > limits.device_memory:
+        limits = replace(limits, device_memory=_round_number(device))
+    if host + failure.held_bytes > limits.host_memory:
+        limits = replace(limits, host_memory=_round_number(host + failure.held_bytes))
+    return limits
+
+
+def _round_number(size: int) -> int:
+    """The next size that `show_bytes` writes exactly."""
+    unit = 1 << (size.bit_length() - 1) // 10 * 10
+    step = max(1, unit // 2 if size < 16 * unit else unit)
+    return ceil_div(size, step) * step

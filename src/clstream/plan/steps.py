@@ -1,0 +1,89 @@
+"""What a pass does to each tile. Steps hold no graph, so they are small enough to send."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from clstream.graph.links import Frame, Links
+from clstream.graph.maps import Map
+from clstream.graph.nodes import Node
+from clstream.graph.regions import Region, Shape, hull
+
+Role = Literal["load", "view", "copy", "compute"]
+
+
+@dataclass(frozen=True)
+class Operand:
+    node: Node
+    step: int | None = None
+    """None for a single number, which the host looks up by the node's key."""
+    links: Links = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    """One node, evaluated on the part of it that a tile needs."""
+
+    role: Role
+    node: Node
+    frames: tuple[Frame, ...]
+    operands: tuple[Operand, ...] = ()
+    fused: tuple[Map, ...] = ()
+    """For a map, all that its kernel evaluates, in order."""
+
+    @cached_property
+    def domain(self) -> Shape:
+        return self.node.domain
+
+    @cached_property
+    def arrays(self) -> list[tuple[int, Links]]:
+        return [(x.step, x.links) for x in self.operands if x.step is not None]
+
+    @cached_property
+    def work(self) -> int:
+        return 0 if self.role in ("load", "view") else 2 * len(self.fused) or self.node.work
+
+    def lengths(self, tile: Shape) -> Shape:
+        """The largest region that it takes for any tile of this shape."""
+        return tuple(f.length(tile, n) for f, n in zip(self.frames, self.domain, strict=True))
+
+
+@dataclass(frozen=True)
+class Routine:
+    domain: Shape
+    steps: tuple[Step, ...]
+    """Each after those that it uses."""
+    results: tuple[int, ...]
+    """The steps that go back to the host, each covering exactly the tile."""
+
+    @cached_property
+    def loads(self) -> list[int]:
+        return [index for index, step in enumerate(self.steps) if step.role == "load"]
+
+    @cached_property
+    def numbers(self) -> list[Node]:
+        return [*{x.node: 0 for step in self.steps for x in step.operands if x.step is None}]
+
+    @property
+    def halo(self) -> Shape:
+        """How far beyond a tile its sources are read."""
+        frames = [frame for index in self.loads for frame in self.steps[index].frames]
+        return tuple(
+            max(
+                ((f.high - f.low + 1 - abs(f.scale)) // 2 for f in frames if f.axis == a), default=0
+            )
+            for a in range(len(self.domain))
+        )
+
+    def regions(self, tile: Region) -> dict[int, Region]:
+        """What each step covers for one tile, in order. A step that is not needed is left out."""
+        wanted = dict.fromkeys(self.results, tile)
+        for index in reversed(range(len(self.steps))):
+            if (region := wanted.get(index)) is None:
+                continue
+            step = self.steps[index]
+            for source, links in step.arrays:
+                request = tuple([link.span(region, step.domain) for link in links])
+                if all(request):
+                    wanted[source] = hull(wanted[source], request) if source in wanted else request
+        return dict(sorted(wanted.items()))

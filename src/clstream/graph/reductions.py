@@ -23,7 +23,7 @@ State = NDArray[Any]
 Operation = Literal["sum", "mean", "var", "std", "min", "max"]
 
 # Elements that one work-item folds.
-_PART = 1024
+PART = 1024
 
 
 @node_kind
@@ -122,7 +122,7 @@ class Fold(Reduce):
         return len(self.fields) * self.field_type.itemsize
 
     def parts(self, reduced: int) -> int:
-        return ceil_div(reduced, _PART)
+        return ceil_div(reduced, PART)
 
     def buffer_bytes(self, lengths: Shape) -> int:
         outer, reduced, inner = self.runs(lengths)

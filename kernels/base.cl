@@ -1,0 +1,6 @@
+{# What every kernel starts with. These files are Jinja templates; a line led by % is a statement. #}
+// Paths through a kernel must round alike, so only an explicit fma is fused.
+#pragma OPENCL FP_CONTRACT OFF
+% if doubles
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+% endif

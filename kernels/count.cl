@@ -1,0 +1,63 @@
+{# Counts the elements of each line into bins. A work-group takes one stretch of a line. Most data
+   falls in few bins, so it counts those in local memory: the first bin to claim an entry keeps it. #}
+% include "base.cl"
+% include "keys.cl"
+
+#define ENTRIES {{ entries }}
+#define UNCLAIMED 0xffffffffu
+
+typedef struct { int reduced, stretch, bins, shift; } geometry;
+
+__kernel void count(
+    const geometry g, __global uint *restrict out, __global const {{ item }} *restrict in
+% if table
+    , __global const {{ table }} *restrict table
+% endif
+) {
+    __local uint owners[ENTRIES], counts[ENTRIES];
+    const int line = get_global_id(2), id = get_local_id(0), workers = get_local_size(0);
+    for (int entry = id; entry < ENTRIES; entry += workers) {
+        owners[entry] = g.bins <= ENTRIES ? entry : UNCLAIMED;
+        counts[entry] = 0;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    in += line * g.reduced;
+    out += line * g.bins;
+    const int start = get_global_id(1) * g.stretch, stop = min(start + g.stretch, g.reduced);
+    for (int i = start + id; i < stop; i += workers) {
+        const {{ item }} x = in[i];
+% if by_digit
+        const key k = to_key(x);
+        if (IS_NAN(k)) continue;
+%   if table
+        if ((k >> g.shift) / g.bins != table[line]) continue;
+%   endif
+        const uint bin = (k >> g.shift) & (g.bins - 1);
+% else
+%   if kind == "f"
+        if (!isfinite(x)) continue;
+%   endif
+        uint bin = 0;
+        for (uint left = g.bins - 1; left;) {
+            const uint skipped = left / 2;
+            const int is_above = table[bin + skipped] <= x;
+            bin += is_above ? skipped + 1 : 0;
+            left = is_above ? left - skipped - 1 : skipped;
+        }
+% endif
+        const uint entry = bin % ENTRIES;
+% if alone
+        if (owners[entry] == UNCLAIMED) owners[entry] = bin;
+        if (owners[entry] == bin) counts[entry]++;
+% else
+        const uint owner = atomic_cmpxchg(owners + entry, UNCLAIMED, bin);
+        if (owner == UNCLAIMED || owner == bin) atomic_inc(counts + entry);
+% endif
+        else atomic_inc(out + bin);
+    }
+
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int entry = id; entry < ENTRIES; entry += workers)
+        if (counts[entry]) atomic_add(out + owners[entry], counts[entry]);
+}

@@ -1,0 +1,48 @@
+// The arithmetic that NumPy has and OpenCL lacks.
+
+% for name, type in integers.items()
+#define saturate_{{ name }} convert_{{ type }}_sat
+% endfor
+
+ulong whole_power(ulong base, ulong exponent) {
+    ulong result = 1;
+    for (; exponent; exponent >>= 1, base *= base)
+        if (exponent & 1) result *= base;
+    return result;
+}
+
+// Operands come as magnitude and sign, and results wrap to two's complement.
+% for name, type in [("uint32", "uint"), ("uint64", "ulong")]
+{{ type }} floor_divide_{{ name }}({{ type }} a, int a_negative, {{ type }} b, int b_negative) {
+    if (b == 0) return 0;
+    return a_negative == b_negative ? a / b : -(a / b + (a % b != 0));
+}
+
+{{ type }} remainder_{{ name }}({{ type }} a, int a_negative, {{ type }} b, int b_negative) {
+    if (b == 0) return 0;
+    const {{ type }} rest = a_negative == b_negative || a % b == 0 ? a % b : b - a % b;
+    return b_negative ? -rest : rest;
+}
+% endfor
+
+% for name, type in [("float32", "float"), ("float64", "double")][:2 if doubles else 1]
+float round_to_half_{{ name }}({{ type }} x) {
+    ushort bits;
+    vstore_half_rte(x, 0, (half *)&bits);
+    return vload_half(0, (const half *)&bits);
+}
+
+{{ type }} remainder_{{ name }}({{ type }} a, {{ type }} b) {
+    const {{ type }} rest = fmod(a, b);
+    if (rest == 0) return copysign(rest, b);
+    return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+{{ type }} floor_divide_{{ name }}({{ type }} a, {{ type }} b) {
+    if (b == 0) return a / b;
+    const {{ type }} rest = fmod(a, b);
+    const {{ type }} quotient = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
+    if (quotient == 0) return copysign(quotient, a / b);
+    return floor(quotient) + (quotient - floor(quotient) > 0.5f);
+}
+% endfor

@@ -1,0 +1,32 @@
+{# What small and large windows share. `axes` describes the window along each of the kernel's axes. #}
+% from "geometry.cl" import strided, position
+% include "base.cl"
+% include "edges.cl"
+% if keyed
+%   include "keys.cl"
+% endif
+% block helpers
+% endblock
+
+typedef struct {
+    int length[{{ rank }}];
+{{ strided("out", rank) }}
+{{ strided("in", rank) }}
+    cls_axis axis[{{ rank }}];
+} geometry;
+
+__kernel void window(
+    const geometry g, __global {{ result }} *restrict out, __global const {{ item }} *restrict in,
+    const {{ result }} edge
+% for table in tables
+    , __global const {{ table }} *restrict {{ ["taps", "heights"][loop.index0] }}
+% endfor
+) {
+{{ position(rank, run) }}
+% for a in range(rank)
+    const int p{{ a }} = i{{ a }} + g.axis[{{ a }}].first;
+% endfor
+    in += g.in_offset;
+% block body
+% endblock
+}

@@ -1,0 +1,70 @@
+"""A user's kernel, with the parameters that its macros need added to its own."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from clstream.codegen import text
+from clstream.codegen.edges import WindowAxis, axis_words
+from clstream.codegen.kernel import Command, Kernel, Launch, Setting, packed
+from clstream.codegen.placement import Placed
+from clstream.graph.custom import Custom
+from clstream.graph.regions import shape_of, size_of
+from clstream.plan.layout import ALARM
+
+# File names never become source: this stands for the name, and messages put it back.
+USER_FILE = "cls_user_kernel"
+
+
+class CustomKernel(Kernel):
+    def __init__(self, setting: Setting, node: Custom) -> None:
+        self.node, signature = node, node.signature
+        self.name = signature.name
+        self._around = [p for p in signature.given if p.role == "array" and node.halo is not None]
+        arrays = [(p.name, text.value_type(p.dtype)) for p in self._around]
+        added = ", const cls_geometry cls" + ", __global uint *cls_alarm" * (node.halo is not None)
+        for name, kind in arrays:
+            added += f", __global const {kind} *cls_around_{name}, const {kind} cls_edge_{name}"
+        sizes = [2 * reach + 1 for reach in node.halo or ()]
+        self.source = text.render(
+            "custom.cl",
+            doubles=setting.limits.doubles,
+            rank=node.ndim,
+            arrays=arrays,
+            axes=list(map(WindowAxis, sizes, node.modes, node.shape)),
+            file=USER_FILE,
+            text=signature.text[: signature.closes_at]
+            + added
+            + signature.text[signature.closes_at :],
+        )
+
+    def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
+        node, rest = self.node, list(operands)
+        arguments: list[int | bytes] = []
+        for parameter in node.signature.parameters:
+            if parameter.role == "result":
+                arguments.append(out.buffer)
+            elif parameter.role == "length":
+                arguments.append(text.argument(np.asarray(size_of(out.region)), parameter.dtype))
+            elif parameter.role == "scalar":
+                arguments.append(text.argument(rest.pop(0), parameter.dtype))
+            else:
+                arguments.append(rest.pop(0).buffer)
+        edges, around = rest[: len(self._around)], rest[len(rest) - len(self._around) :]
+        arguments += [self._geometry(out, around), *[ALARM] * (node.halo is not None)]
+        for parameter, placed, edge in zip(self._around, around, edges, strict=True):
+            arguments += [placed.buffer, text.argument(edge, parameter.dtype)]
+        return [Launch(arguments, (size_of(out.region),), 4 * node.work, None)]
+
+    def _geometry(self, out: Placed, around: list[Placed]) -> bytes:
+        starts, shape = [span.start for span in out.region], self.node.shape
+        words = [*shape_of(out.region), *out.strides]
+        for placed in around:
+            words += placed.words(range(len(shape)))
+            words += (
+                word for axis in map(axis_words, starts, placed.region, shape) for word in axis
+            )
+        padding = [0] * (len(words) % 2)
+        return struct.pack(f"{2 * len(shape)}q", *starts, *shape) + packed(*words, *padding)

@@ -1,0 +1,103 @@
+"""What every kind of kernel provides: its source, and the commands for one tile."""
+
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+from clstream.codegen.placement import Placed
+from clstream.graph.regions import Shape, ceil_div, cut, shape_of, slab_shape, whole
+from clstream.plan.limits import Limits
+from clstream.plan.steps import Step
+
+# Short enough for a display driver's watchdog on a slow GPU.
+_OPERATIONS_A_LAUNCH = 1 << 34
+_MOST_GROUPS = 65535
+
+
+class Clear(NamedTuple):
+    """Zero some bytes of a step's buffer."""
+
+    buffer: int
+    offset: int
+    size: int
+
+
+class Launch(NamedTuple):
+    arguments: list[int | bytes]
+    """Buffers, by the step that fills them, and values."""
+    size: Shape
+    """Work-items along OpenCL's dimensions."""
+    work: int
+    """For each work-item."""
+    group: int | Shape | None
+    """How many work-items to group, or in what shape. None for a kernel that does not check
+    whether it is past the end."""
+
+    def ranges(self, largest_group: int) -> Iterator[tuple[Shape, Shape | None, Shape]]:
+        """The global size, local size and offset of each enqueued part."""
+        if self.group is None:
+            yield from _exact_ranges(self.size[0], self.work, min(largest_group, 256))
+            return
+        if isinstance(self.group, int):
+            group = _group_shape(self.size, min(self.group, largest_group))
+        else:
+            group = tuple(min(length, largest_group) for length in self.group)
+        groups = tuple(map(ceil_div, self.size, group))[::-1]
+        most = slab_shape(groups, _OPERATIONS_A_LAUNCH // (self.work * prod(group)))
+        part = (min(most[0], _MOST_GROUPS), min(most[1], _MOST_GROUPS), most[2])
+        for piece in cut(whole(groups), part):
+            size = tuple(map(int.__mul__, shape_of(piece)[::-1], group))
+            yield size, group, tuple(s.start * n for s, n in zip(piece[::-1], group, strict=True))
+
+
+def _group_shape(size: Shape, items: int) -> Shape:
+    """Powers of two, as long as possible along the first dimension."""
+    group = []
+    for length, most in zip(size, (items, items, 64), strict=True):
+        group.append(min(1 << (length - 1).bit_length(), 1 << items.bit_length() - 1, most))
+        items //= group[-1]
+    return tuple(group)
+
+
+def _exact_ranges(size: int, work: int, group: int) -> Iterator[tuple[Shape, Shape | None, Shape]]:
+    even = size - size % group
+    for (span,) in cut((range(even),), (max(1, _OPERATIONS_A_LAUNCH // work // group) * group,)):
+        yield (len(span),), (group,), (span.start,)
+    if size > even:
+        yield (size - even,), None, (even,)
+
+
+Command = Clear | Launch
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a kernel's source may depend on."""
+
+    step: Step
+    lengths: Shape
+    """The largest region of the step."""
+    strides: Sequence[Shape]
+    """Each operand's, were every array whole: those that are 0 or 1 then are so in any tile."""
+    limits: Limits
+
+
+class Kernel(ABC):
+    name: str
+    source: str
+
+    @abstractmethod
+    def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
+        """An operand is a `Placed`, a single number, or None if this tile needs none of it."""
+
+
+def packed(*words: int) -> bytes:
+    return struct.pack(f"{len(words)}i", *words)
+
+
+def launch_size(lengths: Sequence[int], run: int = 1) -> Shape:
+    """The counterpart of `position` in `geometry.cl`."""
+    return lengths[-1], ceil_div(lengths[-2], run), prod(lengths[:-2])

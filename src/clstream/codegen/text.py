@@ -1,0 +1,62 @@
+"""Kernel source: templates, and the names and literals of OpenCL C."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+from numpy.typing import NDArray
+
+from clstream.graph.nodes import DType
+
+INTEGERS = {
+    f"{sign}int{bits}": sign + name
+    for bits, name in ((8, "char"), (16, "short"), (32, "int"), (64, "long"))
+    for sign in ("", "u")
+}
+_STORED = INTEGERS | {"bool": "uchar", "float16": "half", "float32": "float", "float64": "double"}
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    return Environment(
+        loader=FunctionLoader(lambda name: (files("clstream.kernels") / name).read_text()),
+        line_statement_prefix="%",
+        undefined=StrictUndefined,
+    )
+
+
+def stored_type(dtype: DType) -> str:
+    return _STORED[dtype.name]
+
+
+def value_type(dtype: DType) -> str:
+    """`half` can be stored but not computed in."""
+    return _STORED[dtype.name].replace("half", "float")
+
+
+def bits_type(dtype: DType) -> str:
+    return INTEGERS[f"uint{8 * dtype.itemsize}"]
+
+
+def element(dtype: DType) -> dict[str, str]:
+    """What templates call the elements that they read."""
+    return {"item": value_type(dtype), "key": bits_type(dtype), "kind": dtype.kind}
+
+
+def literal(value: np.floating[Any]) -> str:
+    if not np.isfinite(value):
+        return "NAN" if np.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+    return float(value).hex() + "f" * (value.dtype.itemsize == 4)
+
+
+def argument(value: NDArray[Any], dtype: DType) -> bytes:
+    """A single number as a kernel parameter of `value_type(dtype)`."""
+    with np.errstate(all="ignore"):
+        converted = value.astype(dtype)
+    return (converted.astype(np.float32) if dtype == np.float16 else converted).tobytes()

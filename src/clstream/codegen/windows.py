@@ -1,0 +1,173 @@
+"""Kernels for windows. Small ones are written out, several rows a work-item; large ones loop."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.codegen import text
+from clstream.codegen.edges import WindowAxis, axis_words
+from clstream.codegen.kernel import Command, Kernel, Launch, Setting, launch_size, packed
+from clstream.codegen.networks import Network, Tap
+from clstream.codegen.placement import Placed, kernel_axes
+from clstream.graph.windows import Bin, Correlate, Rank, Window
+
+# Values that a work-item keeps in registers, and terms that it adds up or compares.
+_MOST_VALUES = 96
+_MOST_TERMS = 320
+
+
+class WindowKernel(Kernel):
+    name = "window"
+
+    def __init__(self, setting: Setting, node: Window) -> None:
+        self._node = node
+        self._axes = kernel_axes(node.shape, node.window_axes)
+        self._run = 1
+        self._group = 64 if setting.limits.cpu else 128
+        if node.unrolled:
+            self._choose_run(setting)
+        shown = [WindowAxis() if a is None else _window_axis(node, a) for a in self._axes]
+        values = {
+            **text.element(node.inputs[0].dtype),
+            "result": text.value_type(node.dtype),
+            "doubles": setting.limits.doubles,
+            "keyed": isinstance(node, Rank),
+            "tables": [text.value_type(table.dtype) for table in node.inputs[2:]],
+            "last": 0 if self._axes[-1] is None else setting.strides[0][self._axes[-1]],
+            "rank": len(self._axes),
+            "run": self._run,
+            "axes": shown,
+        }
+        if node.unrolled:
+            self.source = text.render("small_window.cl", **values, **self._written_out())
+        else:
+            task = type(node).__name__.lower()
+            self.source = text.render("large_window.cl", **values, node=node, task=task)
+
+    def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
+        node, (source, edge, *tables) = self._node, operands
+        words = [*out.lengths(self._axes), *out.words(self._axes), *source.words(self._axes)]
+        for a in self._axes:
+            if a is None:
+                words += axis_words(0, range(1), 1)
+            else:
+                first = out.region[a].start - node.before[a]
+                words += axis_words(first, source.region[a], node.shape[a])
+        arguments = [packed(*words), out.buffer, source.buffer, text.argument(edge, node.dtype)]
+        arguments += [table.buffer for table in tables]
+        size = launch_size(out.lengths(self._axes), self._run)
+        work = self._run * node.work * (2 if node.unrolled else 8)
+        return [Launch(arguments, size, work, self._group)]
+
+    def _choose_run(self, setting: Setting) -> None:
+        """Rows follow the strided axis along which the window is longest, to share the most."""
+        node, (*strided, last) = self._node, self._axes
+        axis = max(reversed(strided), key=lambda a: 0 if a is None else node.taps.shape[a])
+        if axis is None:
+            return
+        strided.remove(axis)
+        self._axes = [*strided, axis, last]
+        taps, size = np.count_nonzero(node.taps), node.taps.shape[axis]
+        self._run = next(
+            run
+            for run in (16, 8, 4, 2, 1)
+            if run < 2 * setting.lengths[axis]
+            and run <= (8 if setting.limits.cpu else 16)
+            and (
+                run <= 2
+                or (taps * run <= _MOST_TERMS and taps * (size + run - 1) <= _MOST_VALUES * size)
+            )
+        )
+
+    def _written_out(self) -> dict[str, Any]:
+        places = np.argwhere(self._node.taps).tolist()
+        along = self._axes[-2]
+        windows = [
+            [
+                tuple(0 if a is None else place[a] + row * (a == along) for a in self._axes)
+                for place in places
+            ]
+            for row in range(self._run)
+        ]
+        loaded = sorted({tap for window in windows for tap in window} or {(0,) * len(self._axes)})
+        names = {tap: f"t{index}" for index, tap in enumerate(loaded)}
+        if isinstance(self._node, Correlate):
+            weights = self._node.taps[self._node.taps != 0]
+            statements, results = _sums(windows, names, weights, self._node.divisor)
+        else:
+            assert isinstance(self._node, Rank)
+            statements, results = _ranks(windows, names, self._node)
+        offsets = [sorted(set(column)) for column in zip(*loaded, strict=True)]
+        return {"taps": names, "offsets": offsets, "statements": statements, "results": results}
+
+
+def _window_axis(node: Window, axis: int) -> WindowAxis:
+    return WindowAxis(node.taps.shape[axis], node.modes[axis], node.shape[axis])
+
+
+def _sums(
+    windows: list[list[Tap]], names: dict[Tap, str], weights: NDArray[Any], divisor: int
+) -> tuple[list[str], list[str]]:
+    """Every row adds its taps in the same order, so that tiling never shows."""
+    statements, real = [], text.value_type(weights.dtype)
+    for row, window in enumerate(windows):
+        statements.append(f"{real} sum{row} = 0")
+        statements += [
+            f"sum{row} = fma(({real}){text.literal(weight)}, {names[tap]}, sum{row})"
+            for tap, weight in zip(window, weights, strict=True)
+        ]
+    return statements, [
+        f"sum{row}" + f" / {divisor}" * (divisor > 1) for row in range(len(windows))
+    ]
+
+
+def _ranks(
+    windows: list[list[Tap]], names: dict[Tap, str], node: Rank
+) -> tuple[list[str], list[str]]:
+    is_float = node.dtype.kind == "f"
+    # One more than NaN's key wraps to 0, so that NaN wins a minimum too.
+    lift = int(is_float and node.rank == 0)
+    statements = [f"const key k{name} = to_key({name}) + {lift}" for name in names.values()]
+    network = Network({(tap[-2], *tap): f"k{name}" for tap, name in names.items()})
+    sets = [frozenset((tap[-2], *tap) for tap in window) for window in windows]
+    chosen = network.select(sets, node.rank)
+    if is_float and not node.is_extreme:
+        tops = network.select(sets, node.count - 1)
+        results = [
+            f"from_key(IS_NAN({top}) ? {top} : {k})" for k, top in zip(chosen, tops, strict=True)
+        ]
+        return statements + network.statements(chosen + tops), results
+    return statements + network.statements(chosen), [f"from_key({k} - {lift})" for k in chosen]
+
+
+class BinKernel(Kernel):
+    name = "bin"
+
+    def __init__(self, setting: Setting, node: Bin) -> None:
+        self._node = node
+        self._axes = kernel_axes(node.shape, [node.axis])
+        self.source = text.render(
+            "bin.cl",
+            item=text.value_type(node.inputs[0].dtype),
+            real=text.value_type(node.dtype),
+            doubles=setting.limits.doubles,
+            rank=len(self._axes),
+            axis=self._axes.index(node.axis),
+        )
+
+    def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
+        node, (source,) = self._node, operands
+        span, lengths = out.region[node.axis], out.lengths(self._axes)
+        available = min(span.stop * node.factor, node.inputs[0].shape[node.axis])
+        geometry = packed(
+            *lengths,
+            *out.words(self._axes),
+            *source.seen_from(out.region, node.links(0)).words(self._axes),
+            node.factor,
+            source.strides[node.axis],
+            available - span.start * node.factor,
+        )
+        arguments = [geometry, out.buffer, source.buffer]
+        return [Launch(arguments, launch_size(lengths), 8 * node.factor, 256)]

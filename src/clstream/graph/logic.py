@@ -116,10 +116,9 @@ minimum = partial(_extreme, "minimum")
 maximum = partial(_extreme, "maximum")
 
 
-def clip(x: Node, low: Node | None, high: Node | None) -> Node:
-    result = x if low is None else maximum(x, low)
-    result = result if high is None else minimum(result, high)
-    if low is None or high is None or result.dtype.kind in "fb":
+def clip(x: Node, low: Node, high: Node) -> Node:
+    result = minimum(maximum(x, low), high)
+    if result.dtype.kind in "fb":
         return result
     ends = map(min, map(max, bounds(x), bounds(low)), bounds(high))
     return cast(result, narrowest(*ends))

@@ -1,0 +1,339 @@
+"""The lazy array. Its operators and methods build nodes; nothing runs until a result is wanted."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream import summaries
+from clstream.errors import ClstreamError, InputError, UnsupportedError
+from clstream.graph import logic, maps, statistics, views
+from clstream.graph.arguments import finite_number, parse_axes
+from clstream.graph.dtypes import parse_dtype
+from clstream.graph.flat import Flat, flattened, rebuilt
+from clstream.graph.indexing import indexed
+from clstream.graph.io import Source
+from clstream.graph.labels import Labels, broadcast_labels
+from clstream.graph.nodes import DType, Node, digest, literal, read
+from clstream.graph.packing import unpacked
+from clstream.graph.regions import Shape
+from clstream.storage.sources import as_source
+
+if TYPE_CHECKING:
+    from clstream.runtime.report import Report
+
+_REDUCTIONS = ("sum", "mean", "min", "max", "var", "std", "any", "all", "count_nonzero", "median")
+LAZY_METHODS = frozenset(
+    ("astype", "clip", "transpose", "squeeze", "drop_labels", "percentile", *_REDUCTIONS)
+)
+"""The methods that a config may call."""
+
+_OUTPUT_KEYWORDS = ("dtype", "chunks", "compression", "level", "shuffle", "fill_value")
+_Binary = Callable[["Array", Any], "Array"]
+
+
+def _unary(name: str) -> Callable[["Array"], "Array"]:
+    return lambda self: elementwise(logic.UFUNCS[name], self)
+
+
+def _binary(name: str) -> _Binary:
+    return lambda self, other: elementwise(logic.UFUNCS[name], self, other)
+
+
+def _both_ways(name: str) -> tuple[_Binary, _Binary]:
+    return _binary(name), lambda self, other: elementwise(logic.UFUNCS[name], other, self)
+
+
+class Array:
+    """An immutable array that is described, not held. `open` and `asarray` make one.
+
+    >>> x = cs.asarray(np.arange(6, dtype="uint8").reshape(2, 3))
+    >>> (x[:, ::-1] - 1).compute()
+    array([[ 1,  0, -1],
+           [ 4,  3,  2]], dtype=int16)
+    """
+
+    __slots__ = ("__weakref__", "_labels", "_node")
+
+    def __init__(self, node: Node, labels: Labels | None = None) -> None:
+        self._node = node
+        self._labels: Labels = labels or (None,) * node.ndim
+
+    @property
+    def shape(self) -> Shape:
+        return self._node.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._node.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._node.ndim
+
+    @property
+    def size(self) -> int:
+        return self._node.size
+
+    @property
+    def nbytes(self) -> int:
+        return self._node.nbytes
+
+    __add__, __radd__ = _both_ways("add")
+    __sub__, __rsub__ = _both_ways("subtract")
+    __mul__, __rmul__ = _both_ways("multiply")
+    __truediv__, __rtruediv__ = _both_ways("divide")
+    __floordiv__, __rfloordiv__ = _both_ways("floor_divide")
+    __mod__, __rmod__ = _both_ways("remainder")
+    __pow__, __rpow__ = _both_ways("power")
+    __lshift__, __rlshift__ = _both_ways("left_shift")
+    __rshift__, __rrshift__ = _both_ways("right_shift")
+    __and__, __rand__ = _both_ways("bitwise_and")
+    __or__, __ror__ = _both_ways("bitwise_or")
+    __xor__, __rxor__ = _both_ways("bitwise_xor")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
+    __neg__, __pos__ = _unary("negative"), _unary("positive")
+    __abs__, __invert__ = _unary("absolute"), _unary("invert")
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> "Array":
+        """Convert, truncating as NumPy does and clamping to the type's range."""
+        return Array(maps.astype(self._node, parse_dtype(dtype)), self._labels)
+
+    def clip(self, min: Any = None, max: Any = None) -> "Array":
+        """Limit each element to a range, either end of which may be None."""
+        if min is None or max is None:
+            x = self if min is None else elementwise(logic.maximum, self, min)
+            return x if max is None else elementwise(logic.minimum, x, max)
+        return elementwise(logic.clip, self, min, max)
+
+    def __getitem__(self, index: Any) -> "Array":
+        items = index if isinstance(index, tuple) else (index,)
+        return Array(*indexed(self._node, self._labels, items))
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise UnsupportedError("An Array is immutable. Make a new one: where(condition, value, x).")
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise UnsupportedError("A single number has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Array"]:
+        return (self[position] for position in range(len(self)))
+
+    def transpose(self, *axes: Any) -> "Array":
+        """The axes in another order; reversed by default."""
+        given = axes[0] if len(axes) == 1 else axes or None
+        order = parse_axes(given, self.ndim)[:: -1 if given is None else 1]
+        if len(order) != self.ndim:
+            raise InputError(f"transpose needs each of the {self.ndim} axes once, not {order}.")
+        return Array(views.transpose(self._node, order), tuple(self._labels[a] for a in order))
+
+    @property
+    def T(self) -> "Array":
+        return self.transpose()
+
+    def squeeze(self, axis: Any = None) -> "Array":
+        """Without the axes of length 1, or only those given."""
+        axes = parse_axes(axis, self.ndim)
+        if axis is not None and any(self.shape[a] != 1 for a in axes):
+            raise InputError(f"squeeze takes axes of length 1, not {axis} of shape {self.shape}.")
+        return self[
+            tuple(0 if n == 1 and a in axes else slice(n) for a, n in enumerate(self.shape))
+        ]
+
+    def drop_labels(self) -> "Array":
+        """Without dimension names and coordinates, so that it combines with others by position."""
+        return Array(self._node)
+
+    def sum(self, axis: Any = None, *, keepdims: bool = False) -> "Array":
+        return reduced("sum", self, axis, keepdims)
+
+    def mean(self, axis: Any = None, *, keepdims: bool = False) -> "Array":
+        return reduced("mean", self, axis, keepdims)
+
+    def min(self, axis: Any = None, *, keepdims: bool = False) -> "Array":
+        return reduced("min", self, axis, keepdims)
+
+    def max(self, axis: Any = None, *, keepdims: bool = False) -> "Array":
+        return reduced("max", self, axis, keepdims)
+
+    def var(self, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> "Array":
+        return reduced("var", self, axis, keepdims, ddof)
+
+    def std(self, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> "Array":
+        return reduced("std", self, axis, keepdims, ddof)
+
+    def any(self, axis: Any = None, *, keepdims: bool = False) -> "Array":
+        return reduced("any", self, axis, keepdims)
+
+    def all(self, axis: Any = None, *, keepdims: bool = False) -> "Array":
+        return reduced("all", self, axis, keepdims)
+
+    def count_nonzero(self, axis: Any = None, *, keepdims: bool = False) -> "Array":
+        return reduced("count_nonzero", self, axis, keepdims)
+
+    def median(self, axis: Any = None, *, keepdims: bool = False) -> "Array":
+        return ranked("median", self, 50, axis, "linear", keepdims)
+
+    def percentile(
+        self, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+    ) -> "Array":
+        return ranked("percentile", self, q, axis, method, keepdims)
+
+    def compute(self, **options: Any) -> NDArray[Any]:
+        """The whole result in memory."""
+        from clstream import api
+
+        result: NDArray[Any] = api.compute(self, **options)[0]
+        return result
+
+    def store(self, target: Any, **keywords: Any) -> "Report":
+        """Stream the result to `target`. Takes the keywords of `Output`, and options."""
+        from clstream import api
+
+        settings = {name: keywords.pop(name) for name in _OUTPUT_KEYWORDS if name in keywords}
+        return api.store(api.Output(self, target, **settings), **keywords)
+
+    def plan(self, **options: Any) -> Any:
+        """How it would be computed, without running anything."""
+        from clstream import api
+
+        return api.plan(self, **options)
+
+    def to_dask(self, chunks: Any = None, **options: Any) -> Any:
+        """A lazy dask array."""
+        from clstream import api
+
+        return api.to_dask(self, chunks, **options)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.compute(), dtype)
+
+    def __float__(self) -> float:
+        return float(self._single_value())
+
+    def __int__(self) -> int:
+        return int(self._single_value())
+
+    def _single_value(self) -> Any:
+        if self.size != 1:
+            raise UnsupportedError(f"An array of shape {self.shape} is not a single number.")
+        return self.compute().item()
+
+    def __bool__(self) -> NoReturn:
+        raise UnsupportedError(
+            "A lazy array is neither true nor false. Combine masks with &, | and ~, or compute a "
+            "value first: x.any().compute()."
+        )
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> "Array":
+        name = ufunc.__name__
+        if method != "__call__" or name not in logic.UFUNCS:
+            raise not_offered(name if method == "__call__" else f"{name}.{method}")
+        if keywords:
+            raise not_offered(f"{name} with {', '.join(keywords)}=")
+        return elementwise(logic.UFUNCS[name], *inputs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        from clstream.ops.registry import call_for_numpy
+
+        return call_for_numpy(function, args, keywords)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (flattened(self._node), self._labels)
+
+    def __dask_tokenize__(self) -> tuple[str, str]:
+        return "clstream.Array", digest(self._node, self._labels)
+
+    def __repr__(self) -> str:
+        return summaries.as_text(self._node, self._labels)
+
+    def _repr_html_(self) -> str:
+        return summaries.as_html(self._node, self._labels)
+
+
+def _unpickled(flat: Flat, labels: Labels) -> Array:
+    return Array(rebuilt(flat), labels)
+
+
+def not_offered(what: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"NumPy's {what} is not offered on a lazy array. `clstream ops` lists what is; "
+        "x.compute() gives a NumPy array, and x.to_dask() a dask one."
+    )
+
+
+def asarray(obj: Any, *, decode: bool = True) -> Array:
+    """A lazy array on a NumPy array or memmap, an `h5py.Dataset`, a Zarr or dask array, an
+    `xarray.DataArray`, a list or a number. `decode` unpacks by `scale_factor` and its kin.
+
+    >>> cs.asarray(np.zeros((2, 512), "uint16"))
+    <clstream.Array (2, 512) uint16, 2 KiB>
+    """
+    if isinstance(obj, Array):
+        return obj
+    if isinstance(obj, np.generic) or (type(obj) is np.ndarray and not obj.shape):
+        return Array(literal(np.array(obj, parse_dtype(obj.dtype))))
+    if isinstance(obj, int | float):
+        return Array(maps.number(obj))
+    return from_source(as_source(obj), decode)
+
+
+def from_source(source: Source, decode: bool) -> Array:
+    return Array(unpacked(read(source)) if decode else read(source), source.labels)
+
+
+def as_numpy(values: Any, what: str) -> NDArray[Any]:
+    """A small array that is needed at once."""
+    try:
+        array = np.asarray(values)
+    except ClstreamError:
+        raise
+    except ValueError:
+        raise InputError(f"{what} must have rows of equal length.") from None
+    if array.dtype.kind not in "biuf":
+        raise UnsupportedError(f"{what} must hold real numbers, not {values!r:.60}.")
+    return array
+
+
+def operand(value: Any) -> Array:
+    """As `asarray`, but NumPy's scalars count as their values, like Python's."""
+    if isinstance(value, np.generic) or (type(value) is np.ndarray and not value.shape):
+        parse_dtype(value.dtype)
+        value = value.item()
+    return asarray(value)
+
+
+def elementwise(build: Callable[..., Node], *values: Any) -> Array:
+    """What `build` makes of the operands' nodes, with the labels that they agree on."""
+    operands = [operand(value) for value in values]
+    node = build(*(x._node for x in operands))
+    return Array(node, broadcast_labels([(x.shape, x._labels) for x in operands], node.shape))
+
+
+def reduced(name: str, a: Any, axis: Any, keepdims: bool, ddof: Any = 0) -> Array:
+    x = asarray(a)
+    axes = tuple(sorted(parse_axes(axis, x.ndim)))
+    node = statistics.reduction(name, x._node, axes, finite_number(ddof, "ddof"))
+    return _without_axes(x, axes, node, keepdims)
+
+
+def ranked(name: str, a: Any, q: Any, axis: Any, method: str, keepdims: bool) -> Array:
+    x = asarray(a)
+    axes = tuple(sorted(parse_axes(axis, x.ndim)))
+    node = statistics.percentiles(name, x._node, axes, as_numpy(q, "q"), method)
+    return _without_axes(x, axes, node, keepdims)
+
+
+def _without_axes(x: Array, axes: Shape, node: Node, keepdims: bool) -> Array:
+    added = node.ndim - (x.ndim - len(axes))
+    labels = [None if axis in axes else label for axis, label in enumerate(x._labels)]
+    if keepdims:
+        node = views.with_new_axes(node, [added + axis for axis in axes])
+    else:
+        labels = [label for axis, label in enumerate(labels) if axis not in axes]
+    return Array(node, (*[None] * added, *labels))

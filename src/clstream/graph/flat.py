@@ -1,0 +1,18 @@
+"""A graph as a list, so that pickling it needs no recursion however deep it is."""
+
+from clstream.graph.nodes import Node, ordered
+
+Flat = list[tuple[Node, tuple[int, ...]]]
+"""Each node without its inputs, and their places in the list."""
+
+
+def flattened(root: Node) -> Flat:
+    places = {node: place for place, node in enumerate(ordered([root]))}
+    return [(n.standing_for(n, ()), tuple(places[given] for given in n.inputs)) for n in places]
+
+
+def rebuilt(flat: Flat) -> Node:
+    nodes: list[Node] = []
+    for bare, inputs in flat:
+        nodes.append(bare.standing_for(bare, [nodes[place] for place in inputs]))
+    return nodes[-1]

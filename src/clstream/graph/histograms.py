@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clstream.errors import InputError
 from clstream.graph import logic
 from clstream.graph.dtypes import FLOAT64, INT64, is_float, type_bounds
 from clstream.graph.maps import number, widened
@@ -82,8 +83,20 @@ def even_edges(x: Node, bins: int, ends: Node | None) -> Node:
     return host("edges", _spaced, ends, shape=(bins + 1,), dtype=FLOAT64, given=[bins])
 
 
+def rising(edges: NDArray[Any]) -> NDArray[Any]:
+    if edges.ndim != 1 or not np.all(edges[:-1] <= edges[1:]):
+        raise InputError("The edges of bins must be a flat list of numbers that never fall.")
+    return edges
+
+
+def check_range(low: float, high: float) -> None:
+    if not (low <= high and math.isfinite(high - low)):
+        raise InputError(f"A histogram's range must be finite and rise; it is {low} to {high}.")
+
+
 def _spaced(ends: NDArray[Any], bins: int) -> NDArray[Any]:
     low, high = (0, 1) if np.isnan(ends).any() else ends.astype(FLOAT64)
+    check_range(float(low), float(high))
     margin = 0.5 if low == high else 0
     edges: NDArray[Any] = np.linspace(low - margin, high + margin, bins + 1)
     if ends.dtype.kind in "iu":

@@ -24,6 +24,18 @@ class Dimension:
             return self
         return replace(self, coordinates=self.coordinates[np.asarray(indices, np.int64)])
 
+    def binned(self, factor: int) -> "Dimension":
+        """With the mean coordinate of each `factor` elements."""
+        values = self.coordinates
+        if values is None or factor == 1 or not len(values):
+            return self
+        if values.dtype.kind not in "iuf":
+            return Dimension(self.name)
+        starts = np.arange(0, len(values), min(factor, len(values)))
+        means = np.add.reduceat(values, starts, dtype=float) / np.diff(starts, append=len(values))
+        attrs = {k: v for k, v in self.attrs.items() if k not in ("_FillValue", "missing_value")}
+        return Dimension(self.name, means, attrs)
+
 
 Labels = tuple[Dimension | None, ...]
 """One entry for each axis."""

@@ -20,7 +20,7 @@ from clstream.graph.dtypes import (
     narrowest,
     type_bounds,
 )
-from clstream.graph.maps import cast, mapped, number
+from clstream.graph.maps import cast, mapped
 from clstream.graph.nodes import DType, Node, host
 
 _SYMBOLS = {
@@ -129,12 +129,9 @@ def classify(name: str, x: Node) -> Node:
     return mapped(name, code, getattr(np, name), [x], x.dtype, BOOL)
 
 
-def nan_to_num(x: Node, nan: Node, posinf: Node | None, neginf: Node | None) -> Node:
-    if not is_float(x):
-        return x
-    dtype = float_type(x, nan)
-    largest = float(np.finfo(x.dtype).max)
-    operands = [x, nan, posinf or number(largest), neginf or number(-largest)]
+def nan_to_num(x: Node, nan: Node, posinf: Node, neginf: Node) -> Node:
+    operands = [x, nan, posinf, neginf]
+    dtype = float_type(*operands)
     code = "isnan({0}) ? {1} : !isinf({0}) ? {0} : {0} > 0 ? {2} : {3}"
     return mapped("nan_to_num", code, _nan_to_num, operands, dtype, dtype)
 

@@ -1,0 +1,81 @@
+"""Histograms, and thresholds chosen from them."""
+
+from typing import Any
+
+import numpy as np
+
+from clstream.array import Array, as_numpy, asarray, operand
+from clstream.errors import InputError, UnsupportedError
+from clstream.graph import histograms
+from clstream.graph.arguments import finite_number, is_sequence, whole_number
+from clstream.graph.dtypes import FLOAT64
+from clstream.graph.nodes import Node, host, literal
+from clstream.graph.statistics import with_an_axis
+from clstream.ops.registry import operation
+
+MAX_BINS = 1 << 24
+
+
+@operation("reductions")
+def histogram(a: Any, bins: Any = 10, range: Any = None) -> tuple[Array, Array]:
+    """Exact counts, and the edges of their bins. `bins` is a number of even bins over `range`, or
+    the edges. Unlike NumPy's, it skips NaN and infinity, its edges are always float64, and it has
+    no `weights` or `density`.
+
+    >>> counts, edges = cs.compute(*cs.histogram([1, 2, 2, 4], bins=2, range=(0, 4)))
+    >>> counts.tolist(), edges.tolist()
+    ([1, 3], [0.0, 2.0, 4.0])
+    """
+    x = _elements(a)
+    if is_sequence(bins) or (isinstance(bins, Array) and bins.ndim):
+        edges = _given_edges(bins)
+    else:
+        ends = None if range is None else histograms.pair(*range_ends(range, "range"))
+        if is_sequence(range) and not any(isinstance(end, Array) for end in range):
+            histograms.check_range(*map(float, range))
+        edges = histograms.even_edges(x, _bin_count(bins), ends)
+    return Array(histograms.histogram(x, edges)), Array(edges)
+
+
+@operation("imaging")
+def threshold_otsu(image: Any, nbins: int = 256) -> Array:
+    """The threshold that best splits the elements into two classes; those above it are the
+    foreground. Floats are counted in `nbins` bins, and integers value by value (in 131,072 bins if
+    they span more). Unlike scikit-image's, it skips NaN and infinity, and is lazy.
+
+    >>> cs.threshold_otsu(np.uint8([1, 2, 3, 90, 91])).compute().tolist()
+    3
+    """
+    x = _elements(image)
+    if not x.size:
+        raise InputError(f"threshold_otsu: an array of shape {x.shape} has no elements to split.")
+    return Array(histograms.otsu(x, _bin_count(nbins)))
+
+
+def range_ends(ends: Any, what: str) -> tuple[Node, Node]:
+    """Two single numbers, either of which may be lazy."""
+    if not (is_sequence(ends) or (isinstance(ends, Array) and ends.ndim)) or len(ends) != 2:
+        raise UnsupportedError(f"{what} is a pair such as (0, 255), not {ends!r:.60}.")
+    for end in ends:
+        if not isinstance(end, Array) or end.ndim:
+            finite_number(end, f"Each end of {what}")
+    return operand(ends[0])._node, operand(ends[1])._node
+
+
+def _elements(a: Any) -> Node:
+    x = asarray(a)._node
+    return with_an_axis(x, tuple(range(x.ndim)))[0]
+
+
+def _bin_count(bins: Any) -> int:
+    count = whole_number(bins, "The number of bins")
+    if not 1 <= count <= MAX_BINS:
+        raise InputError(f"A histogram has from 1 to 2**24 bins, not {count}.")
+    return count
+
+
+def _given_edges(bins: Any) -> Node:
+    _bin_count(len(bins) - 1)
+    if isinstance(bins, Array) and bins.ndim == 1:
+        return host("edges", histograms.rising, bins._node, shape=bins.shape, dtype=FLOAT64)
+    return literal(histograms.rising(as_numpy(bins, "bins")).astype(np.float64))

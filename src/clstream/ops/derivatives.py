@@ -1,0 +1,128 @@
+"""Edge filters, as in `scipy.ndimage`."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from clstream.array import Array
+from clstream.errors import WindowError
+from clstream.graph import arithmetic
+from clstream.graph.arguments import parse_axis
+from clstream.graph.nodes import Node
+from clstream.ops.placement import filtered_axes, parse_modes, placed
+from clstream.ops.registry import operation
+from clstream.ops.weighted import Stage, gaussian_stages, line, weighted
+
+_register = operation("filters")
+
+
+@_register
+def sobel(input: Any, axis: int = -1, *, mode: Any = "reflect", cval: float = 0.0) -> Array:
+    """The central difference along `axis`, smoothed by [1, 2, 1] along the others. Unlike SciPy's,
+    integers give float32, so a falling edge is negative.
+
+    >>> cs.sobel(np.uint8([9, 9, 0, 0])).compute()
+    array([ 0., -9., -9.,  0.], dtype=float32)
+    """
+    return _edges("sobel", input, axis, [1, 2, 1], mode, cval)
+
+
+@_register
+def prewitt(input: Any, axis: int = -1, *, mode: Any = "reflect", cval: float = 0.0) -> Array:
+    """The central difference along `axis`, smoothed by [1, 1, 1] along the others. Unlike SciPy's,
+    integers give float32.
+
+    >>> cs.prewitt([[1, 2, 4]]).compute()
+    array([[3., 9., 6.]], dtype=float32)
+    """
+    return _edges("prewitt", input, axis, [1, 1, 1], mode, cval)
+
+
+@_register
+def laplace(input: Any, *, mode: Any = "reflect", cval: float = 0.0, axes: Any = None) -> Array:
+    """The sum of the second differences along `axes`. Unlike SciPy's, integers give float32.
+
+    >>> cs.laplace([1, 4, 9, 16]).compute()
+    array([ 3.,  2.,  2., -7.], dtype=float32)
+    """
+    x, along = filtered_axes(input, axes)
+    steps_away = np.abs(np.indices((3,) * len(along)) - 1).sum(0)
+    cross = np.where(steps_away == 0, -2 * len(along), steps_away == 1)
+    stages = [Stage(cross, placed(x.ndim, along, cross.shape, 0, mode))] if along else []
+    return Array(weighted("laplace", x._node, stages, cval), x._labels)
+
+
+@_register
+def gaussian_laplace(
+    input: Any,
+    sigma: Any,
+    *,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    axes: Any = None,
+    truncate: float = 4.0,
+    radius: Any = None,
+) -> Array:
+    """The sum of a Gaussian's second derivatives along `axes`. Unlike SciPy's, integers give
+    float32.
+
+    >>> cs.gaussian_laplace([0, 0, 100, 0, 0], sigma=1, mode="constant").compute().round()[::2]
+    array([ 16., -40.,  16.], dtype=float32)
+    """
+    x, terms = _slopes("gaussian_laplace", input, sigma, 2, mode, cval, axes, truncate, radius)
+    return Array(reduce(arithmetic.add, terms), x._labels)
+
+
+@_register
+def gaussian_gradient_magnitude(
+    input: Any,
+    sigma: Any,
+    *,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    axes: Any = None,
+    truncate: float = 4.0,
+    radius: Any = None,
+) -> Array:
+    """The length of the vector of a Gaussian's first derivatives along `axes`. Unlike SciPy's,
+    integers give float32.
+
+    >>> cs.gaussian_gradient_magnitude([0, 0, 100, 100], sigma=1).compute().round()
+    array([11., 36., 36., 11.], dtype=float32)
+    """
+    name = "gaussian_gradient_magnitude"
+    x, terms = _slopes(name, input, sigma, 1, mode, cval, axes, truncate, radius)
+    squares = reduce(arithmetic.add, map(arithmetic.square, terms))
+    return Array(arithmetic.FUNCTIONS["sqrt"](squares), x._labels)
+
+
+def _edges(name: str, input: Any, axis: Any, across: list[int], mode: Any, cval: Any) -> Array:
+    x, axes = filtered_axes(input, None)
+    along, modes = parse_axis(axis, x.ndim), parse_modes(mode, axes)
+    stages = [line(x.ndim, along, [-1, 0, 1], modes[along])]
+    stages += [line(x.ndim, other, across, modes[other]) for other in axes if other != along]
+    return Array(weighted(name, x._node, stages, cval), x._labels)
+
+
+def _slopes(
+    name: str,
+    input: Any,
+    sigma: Any,
+    order: int,
+    mode: Any,
+    cval: Any,
+    axes: Any,
+    truncate: Any,
+    radius: Any,
+) -> tuple[Array, list[Node]]:
+    """A derivative along each axis. As in SciPy, an axis's mode serves its whole derivative."""
+    x, along = filtered_axes(input, axes)
+    if not along:
+        raise WindowError(f"{name} needs at least one axis in `axes`.")
+    terms = []
+    for axis, rule in zip(along, parse_modes(mode, along), strict=True):
+        orders = [order * (other == axis) for other in along]
+        stages = gaussian_stages(x.shape, along, sigma, orders, rule, truncate, radius)
+        terms.append(weighted(name, x._node, stages, cval))
+    return x, terms

@@ -1,0 +1,129 @@
+"""Functions of each element, as in NumPy. A run of them becomes one kernel."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clstream.array import Array, asarray, elementwise, operand
+from clstream.errors import InputError
+from clstream.graph import logic
+from clstream.ops.registry import operation
+
+_register = operation("per element")
+
+_FLOAT = "Unlike NumPy's, the result is float32 unless an array given is float64."
+_EXACT = "Unlike NumPy's, an integer result has the narrowest type in which nothing wraps."
+_WHOLE = "Integers come back as they are."
+_TEST = "The result is bool, as NumPy's is."
+
+
+def _described(function: Callable[..., Array], name: str, text: str, example: str) -> None:
+    given, result = example.split(" -> ")
+    shown = ".astype(float).round(2)" if "." in result else ""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{text}\n\n>>> cs.{name}({given}).compute(){shown}.tolist()\n{result}"
+    _register(function)
+
+
+def _unary(name: str, meaning: str, example: str, rule: str = _FLOAT) -> Callable[[Any], Array]:
+    def function(x: Any) -> Array:
+        return elementwise(logic.UFUNCS["absolute" if name == "abs" else name], x)
+
+    _described(function, name, f"{meaning} {rule}", example)
+    return function
+
+
+def _binary(name: str, meaning: str, example: str, rule: str) -> Callable[[Any, Any], Array]:
+    def function(x1: Any, x2: Any) -> Array:
+        return elementwise(logic.UFUNCS[name], x1, x2)
+
+    _described(function, name, f"{meaning} {rule}", example)
+    return function
+
+
+_HALVES = "np.float32([-1.5, 2.5])"
+_ODDITIES = "np.float32([1, np.nan, np.inf])"
+
+abs = _unary("abs", "The magnitude.", "np.int8([-128, 5]) -> [128, 5]", _EXACT)
+sign = _unary("sign", "-1, 0 or 1; NaN for NaN.", "[-7, 0, 3] -> [-1, 0, 1]", _EXACT)
+square = _unary("square", "Each element times itself.", "np.uint16([300]) -> [90000]", _EXACT)
+sqrt = _unary("sqrt", "The square root.", "[4, 9] -> [2.0, 3.0]")
+exp = _unary("exp", "e to the power of x.", "[0, 1] -> [1.0, 2.72]")
+expm1 = _unary("expm1", "exp(x) - 1, accurate near 0.", "[0, 1] -> [0.0, 1.72]")
+log = _unary("log", "The natural logarithm.", "[1, 10] -> [0.0, 2.3]")
+log2 = _unary("log2", "The logarithm to base 2.", "[1, 8] -> [0.0, 3.0]")
+log10 = _unary("log10", "The logarithm to base 10.", "[1, 100] -> [0.0, 2.0]")
+log1p = _unary("log1p", "log(1 + x), accurate near 0.", "[0, 9] -> [0.0, 2.3]")
+sin = _unary("sin", "The sine of an angle in radians.", "[0, 1] -> [0.0, 0.84]")
+cos = _unary("cos", "The cosine of an angle in radians.", "[0, 1] -> [1.0, 0.54]")
+tan = _unary("tan", "The tangent of an angle in radians.", "[0, 1] -> [0.0, 1.56]")
+arcsin = _unary("arcsin", "The inverse sine, in radians.", "[0, 1] -> [0.0, 1.57]")
+arccos = _unary("arccos", "The inverse cosine, in radians.", "[0, 1] -> [1.57, 0.0]")
+arctan = _unary("arctan", "The inverse tangent, in radians.", "[0, 1] -> [0.0, 0.79]")
+sinh = _unary("sinh", "The hyperbolic sine.", "[0, 1] -> [0.0, 1.18]")
+cosh = _unary("cosh", "The hyperbolic cosine.", "[0, 1] -> [1.0, 1.54]")
+tanh = _unary("tanh", "The hyperbolic tangent.", "[0, 1] -> [0.0, 0.76]")
+floor = _unary("floor", "Round down.", f"{_HALVES} -> [-2.0, 2.0]", _WHOLE)
+ceil = _unary("ceil", "Round up.", f"{_HALVES} -> [-1.0, 3.0]", _WHOLE)
+rint = _unary("rint", "Round to nearest, ties to even.", f"{_HALVES} -> [-2.0, 2.0]", _WHOLE)
+isnan = _unary("isnan", "Where x is NaN.", f"{_ODDITIES} -> [False, True, False]", _TEST)
+isinf = _unary("isinf", "Where x is infinite.", f"{_ODDITIES} -> [False, False, True]", _TEST)
+isfinite = _unary("isfinite", "Where x is finite.", f"{_ODDITIES} -> [True, False, False]", _TEST)
+arctan2 = _binary("arctan2", "The angle of the point (x2, x1).", "[1], [-1] -> [2.36]", _FLOAT)
+hypot = _binary("hypot", "The length of the vector (x1, x2).", "[3], [4] -> [5.0]", _FLOAT)
+minimum = _binary("minimum", "The lesser of two; NaN wins.", "[1, 9], 5 -> [1, 5]", _EXACT)
+maximum = _binary("maximum", "The greater of two; NaN wins.", "[1, 9], 5 -> [5, 9]", _EXACT)
+
+
+@_register
+def clip(
+    a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Array:
+    """Limit each element to a range, either end of which may be None. Unlike NumPy's, an integer
+    result has the narrowest type that holds it.
+
+    >>> cs.clip([-5, 7, 300], 0, 255).compute()
+    array([  0,   7, 255], dtype=uint8)
+    """
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise InputError("clip takes each end once: a_min or min, a_max or max.")
+    return operand(a).clip(min if a_min is None else a_min, max if a_max is None else a_max)
+
+
+@_register
+def where(condition: Any, x: Any, y: Any) -> Array:
+    """`x` where `condition` is true, and `y` elsewhere. Unlike NumPy's, it needs all three
+    arguments, and an integer result has the narrowest type that holds both choices.
+
+    >>> cs.where([True, False], np.uint8([200, 201]), -1).compute()
+    array([200,  -1], dtype=int16)
+    """
+    return elementwise(logic.where, condition, x, y)
+
+
+@_register
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+    """Replace NaN and the infinities; by default with 0 and the type's extremes. There is no
+    `copy`, since arrays are immutable.
+
+    >>> cs.nan_to_num(np.float32([1, np.nan, np.inf]), posinf=9).compute()
+    array([1., 0., 9.], dtype=float32)
+    """
+    x = asarray(x)
+    if x.dtype.kind != "f":
+        return x
+    largest = float(np.finfo(x.dtype).max)
+    ends = largest if posinf is None else posinf, -largest if neginf is None else neginf
+    return elementwise(logic.nan_to_num, x, nan, *ends)
+
+
+@_register
+def astype(x: Any, dtype: Any, *, copy: bool = True) -> Array:
+    """Convert to another type, truncating towards zero. Unlike NumPy's, it clamps to the type's
+    range, and NaN becomes 0 in an integer type.
+
+    >>> cs.astype(np.float32([-1, 2.9, 300]), "uint8").compute()
+    array([  0,   2, 255], dtype=uint8)
+    """
+    return asarray(x).astype(dtype)

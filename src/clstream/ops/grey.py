@@ -1,0 +1,190 @@
+"""Morphology on grey values, as in `scipy.ndimage`."""
+
+from typing import Any
+
+from clstream.array import Array, asarray
+from clstream.ops.neighbourhood import neighbourhood
+from clstream.ops.placement import filtered_axes
+from clstream.ops.registry import operation
+
+_register = operation("morphology")
+_ERODE, _DILATE = False, True
+
+
+@_register
+def grey_erosion(
+    input: Any,
+    size: Any = None,
+    footprint: Any = None,
+    structure: Any = None,
+    *,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    axes: Any = None,
+) -> Array:
+    """The least of each window, less the heights of `structure` if there is one. Unlike SciPy's,
+    NaN wins its windows, and sums with a `structure` are clamped to the type.
+
+    >>> cs.grey_erosion([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
+    [2, 2, 2, 2, 0, 0, 0]
+    """
+    return _in_turn(
+        "grey_erosion", [_ERODE], input, size, footprint, structure, mode, cval, origin, axes
+    )
+
+
+@_register
+def grey_dilation(
+    input: Any,
+    size: Any = None,
+    footprint: Any = None,
+    structure: Any = None,
+    *,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    axes: Any = None,
+) -> Array:
+    """The greatest of each mirrored window, plus the heights of `structure` if there is one. Unlike
+    SciPy's, NaN wins its windows, and sums with a `structure` are clamped to the type.
+
+    >>> cs.grey_dilation([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
+    [2, 9, 9, 9, 2, 2, 2]
+    """
+    return _in_turn(
+        "grey_dilation", [_DILATE], input, size, footprint, structure, mode, cval, origin, axes
+    )
+
+
+@_register
+def grey_opening(
+    input: Any,
+    size: Any = None,
+    footprint: Any = None,
+    structure: Any = None,
+    *,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    axes: Any = None,
+) -> Array:
+    """Erosion, then dilation: it removes bright details smaller than the window. Unlike SciPy's,
+    NaN wins its windows, and sums with a `structure` are clamped to the type.
+
+    >>> cs.grey_opening([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
+    [2, 2, 2, 2, 2, 0, 0]
+    """
+    window = size, footprint, structure, mode, cval, origin, axes
+    return _in_turn("grey_opening", [_ERODE, _DILATE], input, *window)
+
+
+@_register
+def grey_closing(
+    input: Any,
+    size: Any = None,
+    footprint: Any = None,
+    structure: Any = None,
+    *,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    axes: Any = None,
+) -> Array:
+    """Dilation, then erosion: it fills dark details smaller than the window. Unlike SciPy's, NaN
+    wins its windows, and sums with a `structure` are clamped to the type.
+
+    >>> cs.grey_closing([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
+    [2, 2, 9, 2, 2, 2, 2]
+    """
+    window = size, footprint, structure, mode, cval, origin, axes
+    return _in_turn("grey_closing", [_DILATE, _ERODE], input, *window)
+
+
+@_register
+def white_tophat(
+    input: Any,
+    size: Any = None,
+    footprint: Any = None,
+    structure: Any = None,
+    *,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    axes: Any = None,
+) -> Array:
+    """The input less its opening: the bright details. Unlike SciPy's, the difference has a type in
+    which it cannot wrap.
+
+    >>> cs.white_tophat([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
+    [0, 0, 7, 0, 0, 0, 2]
+    """
+    x, window = asarray(input), (size, footprint, structure, mode, cval, origin, axes)
+    return x - _in_turn("white_tophat", [_ERODE, _DILATE], x, *window)
+
+
+@_register
+def black_tophat(
+    input: Any,
+    size: Any = None,
+    footprint: Any = None,
+    structure: Any = None,
+    *,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    axes: Any = None,
+) -> Array:
+    """The closing less the input: the dark details. Unlike SciPy's, the difference has a type in
+    which it cannot wrap.
+
+    >>> cs.black_tophat([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
+    [0, 0, 0, 0, 0, 2, 0]
+    """
+    x, window = asarray(input), (size, footprint, structure, mode, cval, origin, axes)
+    return _in_turn("black_tophat", [_DILATE, _ERODE], x, *window) - x
+
+
+@_register
+def morphological_gradient(
+    input: Any,
+    size: Any = None,
+    footprint: Any = None,
+    structure: Any = None,
+    *,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    axes: Any = None,
+) -> Array:
+    """The dilation less the erosion: the outlines. Unlike SciPy's, the difference has a type in
+    which it cannot wrap.
+
+    >>> cs.morphological_gradient(np.int8([-100, 100, -100]), size=3).compute().tolist()
+    [200, 200, 200]
+    """
+    x, window = asarray(input), (size, footprint, structure, mode, cval, origin, axes)
+    name = "morphological_gradient"
+    return _in_turn(name, [_DILATE], x, *window) - _in_turn(name, [_ERODE], x, *window)
+
+
+def _in_turn(
+    name: str,
+    steps: list[bool],
+    input: Any,
+    size: Any,
+    footprint: Any,
+    structure: Any,
+    mode: Any,
+    cval: Any,
+    origin: Any,
+    axes: Any,
+) -> Array:
+    x, along = filtered_axes(input, axes)
+    window = neighbourhood(x.ndim, along, size, footprint, structure, origin, mode)
+    node = x._node
+    for dilates in steps:
+        node = (window.mirrored() if dilates else window).extreme(
+            name, node, cval, greatest=dilates
+        )
+    return Array(node, x._labels)

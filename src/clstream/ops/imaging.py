@@ -1,0 +1,128 @@
+"""Rescaling, binning and outlier removal."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.array import Array, asarray, elementwise
+from clstream.errors import InputError
+from clstream.graph import arithmetic, histograms, logic, maps, windows
+from clstream.graph.arguments import finite_number, whole_number
+from clstream.graph.dtypes import INT64, UINT64, float_type, is_float, parse_dtype, type_bounds
+from clstream.graph.nodes import DType, Node, host
+from clstream.ops.counting import range_ends
+from clstream.ops.placement import filtered_axes, per_axis
+from clstream.ops.ranks import median_filter
+from clstream.ops.registry import operation
+
+_register = operation("imaging")
+_CAMERA_BITS = {"uint10": 10, "uint12": 12, "uint14": 14}
+
+
+@_register
+def rescale_intensity(image: Any, in_range: Any = "image", out_range: Any = None) -> Array:
+    """Clip to `in_range`, and stretch that to `out_range`. A range is a pair, whose ends may be
+    lazy; "image", for the least and greatest finite elements; "dtype"; or a type's name. A pair as
+    `out_range` gives floats, and a name that type. Unlike scikit-image's, `out_range` is required,
+    NaN spoils no other element, and integers are rounded rather than truncated.
+
+    >>> cs.rescale_intensity([10, 20, 50], out_range=(0, 100)).compute().round()
+    array([  0.,  25., 100.], dtype=float32)
+    """
+    x, _ = filtered_axes(image, None)
+    if out_range is None:
+        raise InputError("rescale_intensity needs out_range, such as (0, 1) or 'uint8'.")
+    node, real = x._node, float_type(x._node)
+    low, high = _ends(node, in_range, "in_range")
+    bottom, top = _ends(node, out_range, "out_range")
+    dtype = _named_type(node, out_range) if isinstance(out_range, str) else real
+    if isinstance(out_range, str) and out_range != "image":
+        # As in scikit-image, data that is not negative keeps to the upper half of a signed type.
+        signed = logic.compare("less", low, maps.number(0))
+        bottom = logic.where(signed, bottom, maps.number(0))
+    if any(map(is_float, (node, low, high))):
+        node, low, high = (maps.cast(part, real) for part in (node, low, high))
+    span = _rise(high, low)
+    # An empty range is not stretched; its one value is only clipped to the new range.
+    is_empty = logic.compare("equal", low, high)
+    bottom = logic.where(is_empty, logic.clip(low, bottom, top), bottom)
+    span = logic.where(is_empty, maps.number(1), span)
+    share = arithmetic.divide(_rise(logic.clip(node, low, high), low), span)
+    extent = host("extent", _extent, bottom, top, shape=(), dtype=real)
+    scaled = arithmetic.add(arithmetic.multiply(share, extent), bottom)
+    return Array(maps.astype(scaled, dtype, rounding=True), x._labels)
+
+
+@_register
+def downscale_local_mean(image: Any, factors: Any) -> Array:
+    """The mean of each box of `factors` elements. Unlike scikit-image's, a box at an edge averages
+    only real elements, so there is no `cval`, and integers give float32.
+
+    >>> cs.downscale_local_mean([1, 3, 6, 8, 9], 2).compute()
+    array([2., 7., 9.], dtype=float32)
+    """
+    x, axes = filtered_axes(image, None)
+    sizes = tuple(whole_number(n, "A factor") for n in per_axis(factors, axes, "factors"))
+    if min(sizes) < 1:
+        raise InputError(f"factors must be at least 1, not {factors!r:.60}.")
+    labels = tuple(label and label.binned(n) for label, n in zip(x._labels, sizes, strict=True))
+    return Array(windows.binned(x._node, sizes), labels)
+
+
+@_register
+def remove_outliers(
+    x: Any, *, threshold: Any, size: Any = 3, axes: Any = None, which: str = "bright"
+) -> Array:
+    """Put the local median where an element is further than `threshold` from it: above it
+    ("bright"), below it ("dark") or either ("both"). The type is kept, and an element whose window
+    holds NaN is left alone.
+
+    >>> cs.remove_outliers([5, 6, 900, 7, 5], threshold=100).compute()
+    array([5, 6, 7, 7, 5])
+    """
+    if not isinstance(which, str) or which not in ("bright", "dark", "both"):
+        raise InputError(f"which is 'bright', 'dark' or 'both', not {which!r:.40}.")
+    if (
+        isinstance(threshold, int | float | np.generic)
+        and finite_number(threshold, "threshold") < 0
+    ):
+        raise InputError("threshold is a distance, so not negative. Try which='dark'.")
+    x = asarray(x)
+    return elementwise(partial(_replaced, which), x, median_filter(x, size, axes=axes), threshold)
+
+
+def _replaced(which: str, x: Node, median: Node, threshold: Node) -> Node:
+    above = median if which == "dark" else logic.maximum(x, median)
+    below = median if which == "bright" else logic.minimum(x, median)
+    is_far = logic.compare("greater", _rise(above, below), threshold)
+    return maps.cast(logic.where(is_far, median, x), x.dtype)
+
+
+def _rise(high: Node, low: Node) -> Node:
+    """A difference that is not negative, and so is exact even for 64-bit integers."""
+    difference = arithmetic.subtract(high, low)
+    return maps.cast(difference, UINT64) if difference.dtype == INT64 else difference
+
+
+def _extent(bottom: NDArray[Any], top: NDArray[Any]) -> float:
+    return float(top) - float(bottom)
+
+
+def _named_type(x: Node, name: str) -> DType:
+    if name in ("image", "dtype"):
+        return x.dtype
+    return parse_dtype("uint16" if name in _CAMERA_BITS else name)
+
+
+def _ends(x: Node, given: Any, what: str) -> tuple[Node, Node]:
+    if not isinstance(given, str):
+        return range_ends(given, what)
+    if given == "image":
+        return histograms.finite_range(x)
+    dtype = _named_type(x, given)
+    low, high = (-1, 1) if dtype.kind == "f" else type_bounds(dtype)
+    return maps.number(low), maps.number(
+        2 ** _CAMERA_BITS[given] - 1 if given in _CAMERA_BITS else high
+    )

@@ -1,0 +1,207 @@
+"""NumPy's reductions. Each is a further pass, which statistics of one array share."""
+
+from typing import Any
+
+from clstream.array import Array, ranked, reduced
+from clstream.ops.registry import operation
+
+_register = operation("reductions")
+
+
+@_register
+def sum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The sum. Unlike NumPy's, a float sum does not drift with length; over the whole array it is
+    float64.
+
+    >>> cs.sum(np.uint8([[200, 100], [1, 2]]), axis=1).compute().tolist()
+    [300, 3]
+    """
+    return reduced("sum", a, axis, keepdims)
+
+
+@_register
+def mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The mean. Unlike NumPy's, it is float64 over the whole array, and along an axis float32
+    unless the array is float64.
+
+    >>> cs.mean([[1, 2], [3, 6]], axis=0).compute().tolist()
+    [2.0, 4.0]
+    """
+    return reduced("mean", a, axis, keepdims)
+
+
+@_register
+def min(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The least element, in the array's own type. NaN wins, as in NumPy.
+
+    >>> cs.min([[4, 2], [3, 6]], axis=0).compute().tolist()
+    [3, 2]
+    """
+    return reduced("min", a, axis, keepdims)
+
+
+@_register
+def max(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The greatest element, in the array's own type. NaN wins, as in NumPy.
+
+    >>> cs.max([[4, 2], [3, 6]], axis=0).compute().tolist()
+    [4, 6]
+    """
+    return reduced("max", a, axis, keepdims)
+
+
+@_register
+def var(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    """The variance, over `n - ddof`. Unlike NumPy's, it does not drift with length, and its type is
+    that of `mean`.
+
+    >>> cs.var([1, 5]).compute().tolist()
+    4.0
+    """
+    return reduced("var", a, axis, keepdims, ddof)
+
+
+@_register
+def std(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    """The standard deviation: the square root of `var`, whose rules it shares.
+
+    >>> cs.std([1, 5]).compute().tolist()
+    2.0
+    """
+    return reduced("std", a, axis, keepdims, ddof)
+
+
+@_register
+def any(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Whether any element is not zero, as in NumPy.
+
+    >>> cs.any([[0, 0], [0, 6]], axis=0).compute().tolist()
+    [False, True]
+    """
+    return reduced("any", a, axis, keepdims)
+
+
+@_register
+def all(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Whether no element is zero, as in NumPy.
+
+    >>> cs.all([[1, 2], [0, 6]], axis=0).compute().tolist()
+    [False, True]
+    """
+    return reduced("all", a, axis, keepdims)
+
+
+@_register
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """How many elements are not zero, as in NumPy.
+
+    >>> cs.count_nonzero([0, 7, 7]).compute().tolist()
+    2
+    """
+    return reduced("count_nonzero", a, axis, keepdims)
+
+
+@_register
+def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The exact median, of an array of any size. Unlike NumPy's, its type is that of `mean`.
+
+    >>> cs.median([9, 1, 4, 2]).compute().tolist()
+    3.0
+    """
+    return ranked("median", a, 50, axis, "linear", keepdims)
+
+
+@_register
+def percentile(
+    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Array:
+    """Exact percentiles, of an array of any size. `q` is from 0 to 100, or a list, which adds a
+    first axis. Of NumPy's methods there are linear, lower, higher, nearest and midpoint; whichever
+    is used, the type is that of `mean`.
+
+    >>> cs.percentile([40, 10, 20], [25, 100]).compute().tolist()
+    [15.0, 40.0]
+    """
+    return ranked("percentile", a, q, axis, method, keepdims)
+
+
+@_register
+def nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """`sum`, leaving out NaN. Nothing but NaN gives 0, as in NumPy.
+
+    >>> cs.nansum(np.float32([1, np.nan, 5])).compute().tolist()
+    6.0
+    """
+    return reduced("nansum", a, axis, keepdims)
+
+
+@_register
+def nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """`mean`, leaving out NaN. Nothing but NaN gives NaN, without NumPy's warning.
+
+    >>> cs.nanmean(np.float32([1, np.nan, 5])).compute().tolist()
+    3.0
+    """
+    return reduced("nanmean", a, axis, keepdims)
+
+
+@_register
+def nanmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """`min`, leaving out NaN. Nothing but NaN gives NaN, without NumPy's warning.
+
+    >>> cs.nanmin(np.float32([1, np.nan, 5])).compute().tolist()
+    1.0
+    """
+    return reduced("nanmin", a, axis, keepdims)
+
+
+@_register
+def nanmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """`max`, leaving out NaN. Nothing but NaN gives NaN, without NumPy's warning.
+
+    >>> cs.nanmax(np.float32([1, np.nan, 5])).compute().tolist()
+    5.0
+    """
+    return reduced("nanmax", a, axis, keepdims)
+
+
+@_register
+def nanvar(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    """`var`, leaving out NaN. Nothing but NaN gives NaN, without NumPy's warning.
+
+    >>> cs.nanvar(np.float32([1, np.nan, 5])).compute().tolist()
+    4.0
+    """
+    return reduced("nanvar", a, axis, keepdims, ddof)
+
+
+@_register
+def nanstd(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
+    """`std`, leaving out NaN. Nothing but NaN gives NaN, without NumPy's warning.
+
+    >>> cs.nanstd(np.float32([1, np.nan, 5])).compute().tolist()
+    2.0
+    """
+    return reduced("nanstd", a, axis, keepdims, ddof)
+
+
+@_register
+def nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """`median`, leaving out NaN. Nothing but NaN gives NaN, without NumPy's warning.
+
+    >>> cs.nanmedian(np.float32([1, np.nan, 5])).compute().tolist()
+    3.0
+    """
+    return ranked("nanmedian", a, 50, axis, "linear", keepdims)
+
+
+@_register
+def nanpercentile(
+    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Array:
+    """`percentile`, leaving out NaN. Nothing but NaN gives NaN, without NumPy's warning.
+
+    >>> cs.nanpercentile(np.float32([1, np.nan, 5]), 25).compute().tolist()
+    2.0
+    """
+    return ranked("nanpercentile", a, q, axis, method, keepdims)

@@ -1,0 +1,116 @@
+"""What the linear filters are made of: chains of weighted windows."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial.hermite_e import HermiteE
+from numpy.typing import NDArray
+
+from clstream.errors import WindowError
+from clstream.graph import arithmetic, logic, windows
+from clstream.graph.arguments import finite_number, whole_number
+from clstream.graph.dtypes import FLOAT64, fitted, float_type, is_float
+from clstream.graph.maps import cast, number
+from clstream.graph.nodes import Node
+from clstream.graph.reductions import filled
+from clstream.graph.regions import Shape
+from clstream.ops.placement import (
+    Placement,
+    check_length,
+    parse_modes,
+    per_axis,
+    placed,
+    sees_others,
+)
+
+# As in SciPy, an axis whose sigma is no larger is left alone.
+_NO_SIGMA = 1e-15
+_HIGHEST_ORDER = 32
+
+
+class Stage(NamedTuple):
+    """One weighted window."""
+
+    weights: NDArray[Any]
+    placement: Placement
+    divisor: int = 1
+
+
+def line(ndim: int, axis: int, weights: Any, mode: Any) -> Stage:
+    return Stage(np.asarray(weights), placed(ndim, [axis], [len(weights)], 0, mode))
+
+
+def weighted(name: str, x: Node, stages: Sequence[Stage], cval: Any, skipna: bool = False) -> Node:
+    if skipna:
+        return _over_finite(name, x, stages, cval)
+    dtype = float_type(x)
+    for weights, placement, divisor in stages:
+        fitted(np.abs(weights.astype(FLOAT64)).max(), dtype, "A weight")
+        if not weights.astype(dtype).any():
+            x = filled(x.shape, 0, dtype)
+            continue
+        taps = weights.reshape(placement.shape)
+        x = windows.correlate(name, x, taps, placement.before, placement.modes, cval, divisor)
+    return cast(x, dtype)
+
+
+def _over_finite(name: str, x: Node, stages: Sequence[Stage], cval: Any) -> Node:
+    """The filter of the finite elements, scaled up by the share of the weight that they carry."""
+    if any((stage.weights < 0).any() or not stage.weights.any() for stage in stages):
+        raise WindowError(
+            f"{name}: skipna averages, so it takes no derivative, and weights that are not "
+            "negative or all zero."
+        )
+    edge_counts = bool(np.isfinite(fitted(cval, float_type(x), "cval")))
+    if not is_float(x) and edge_counts:
+        return weighted(name, x, stages, cval)
+    finite = logic.classify("isfinite", x)
+    total = weighted(name, logic.where(finite, x, number(0)), stages, cval if edge_counts else 0)
+    share = weighted(name, cast(finite, float_type(x)), stages, int(edge_counts))
+    average = arithmetic.divide(total, share)
+    gain = float(np.prod([stage.weights.sum(dtype=FLOAT64) / stage.divisor for stage in stages]))
+    if abs(gain - 1) > 1e-14:
+        average = arithmetic.multiply(average, number(gain))
+    return logic.where(logic.classify("isnan", x), number(np.nan), average)
+
+
+def gaussian_stages(
+    shape: Shape, axes: Shape, sigma: Any, order: Any, mode: Any, truncate: Any, radius: Any
+) -> list[Stage]:
+    sigmas = [finite_number(value, "sigma") for value in per_axis(sigma, axes, "sigma")]
+    orders = [whole_number(value, "order") for value in per_axis(order, axes, "order")]
+    radii = per_axis(radius, axes, "radius")
+    reach = finite_number(truncate, "truncate")
+    if min([*sigmas, reach]) < 0:
+        raise WindowError("sigma and truncate cannot be negative. A sigma of 0 skips its axis.")
+    if not all(0 <= n <= _HIGHEST_ORDER for n in orders):
+        raise WindowError(f"order must be from 0 to {_HIGHEST_ORDER}, not {order!r:.60}.")
+    stages = []
+    for axis, spread, n, given, rule in zip(
+        axes, sigmas, orders, radii, parse_modes(mode, axes), strict=True
+    ):
+        if spread > _NO_SIGMA:
+            weights = _gaussian(spread, n, _radius(given, reach * spread))
+            if n or (len(weights) > 1 and sees_others(shape[axis], rule)):
+                stages.append(line(len(shape), axis, weights, rule))
+    return stages
+
+
+def _radius(given: Any, reach: float) -> int:
+    if given is None:
+        check_length(2 * reach - 1)
+    radius = int(reach + 0.5) if given is None else whole_number(given, "radius")
+    if radius < 0:
+        raise WindowError(f"radius cannot be negative, as {radius} is.")
+    check_length(2 * radius + 1)
+    return radius
+
+
+def _gaussian(sigma: float, order: int, radius: int) -> NDArray[Any]:
+    """Weights to correlate with. A Gaussian's derivative is itself times a Hermite polynomial."""
+    offsets = np.arange(-radius, radius + 1) / sigma
+    with np.errstate(all="ignore"):
+        bell = np.exp(-0.5 * offsets**2)
+        slope = HermiteE.basis(order)(offsets) / np.float64(sigma) ** order
+        return np.where(bell > 0, slope * bell / bell.sum(), 0)

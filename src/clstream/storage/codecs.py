@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from clstream.storage import filters
 from clstream.storage.buffers import Bytes, temporary
-from clstream.storage.filters import Settings
+from clstream.storage.filters import Settings, SizeError
 
 if TYPE_CHECKING:
     import h5py
@@ -35,6 +35,7 @@ _CODECS = {
     BITSHUFFLE: _Codec("bitshuffle", filters.bitshuffle_decode, filters.bitshuffle_encode),
     ZSTD: _Codec("zstd", filters.zstd_decode, filters.zstd_encode),
 }
+NAMES = {number: codec.name for number, codec in _CODECS.items()}
 
 
 class Filter(NamedTuple):
@@ -82,9 +83,10 @@ class Pipeline:
             try:
                 data = _CODECS[number].decode(data, settings, out)
             except (RuntimeError, ValueError) as error:
-                raise ValueError(f"{_CODECS[number].name}: {error}") from error
+                kind = SizeError if isinstance(error, SizeError) else ValueError
+                raise kind(f"{NAMES[number]}: {error}") from error
         if len(data) != len(result):
-            raise ValueError(f"it holds {len(data)} bytes instead of {len(result)}")
+            raise SizeError(f"it holds {len(data)} bytes instead of {len(result)}")
         if data is not result:
             result[:] = data
         return result

@@ -21,6 +21,10 @@ _HEADER = struct.Struct(">QI")
 _LENGTH = struct.Struct(">I")
 
 
+class SizeError(ValueError):
+    """A chunk decodes, but not to its size."""
+
+
 def gzip_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     return _filled(_library().deflate_decode(data, out=out), out)
 
@@ -123,7 +127,7 @@ def bitshuffle_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
         elements = block // width
         data = _bitshuffle_decompress(data, compressor, block, len(out), len(out) % (8 * width))
     if len(data) != len(out):
-        raise ValueError(f"it holds {len(data)} bytes instead of {len(out)}")
+        raise SizeError(f"it holds {len(data)} bytes instead of {len(out)}")
     _library().bitshuffle_decode(data.data, itemsize=width, blocksize=elements, out=out.data)
     return out
 
@@ -194,7 +198,7 @@ def _blocks(data: Bytes, block: int, total: int) -> Iterator[tuple[int, int, int
 
 def _filled(decoded: Any, out: Bytes) -> Bytes:
     if len(decoded) != len(out):
-        raise ValueError(f"it holds {len(decoded)} bytes instead of {len(out)}")
+        raise SizeError(f"it holds {len(decoded)} bytes instead of {len(out)}")
     return out
 
 

@@ -30,6 +30,8 @@ class Entry(NamedTuple):
     compression: str = ""
     is_coordinate: bool = False
     """Whether it only describes other arrays."""
+    problem: str = ""
+    """Why it cannot be described, if so."""
 
 
 def checked_dtype(name: str, shape: Shape, dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -6,21 +6,24 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
 from clstream.graph.io import Cache, Task
-from clstream.graph.regions import Region, Shape, cut, slab_shape, slices
+from clstream.graph.regions import Region, Shape, cut, slab_shape, slices, whole
 from clstream.storage import raw
 from clstream.storage.buffers import deliver
 from clstream.storage.raw import RawLayout
 from clstream.storage.stamps import OpenFiles, Stamp
 
+T = TypeVar("T")
 Index = tuple[int, ...]
 """A chunk's place in the grid of chunks."""
 Edges = tuple[Sequence[int], ...]
 """For each axis, where its chunks start and where the last one ends."""
+Piece = tuple[RawLayout, Region, NDArray[Any]]
+"""Part of a flat array, and where it goes."""
 
 # However small they are, this many chunks or system calls are worth a task.
 _MOST_IN_A_TASK = 64
@@ -138,26 +141,46 @@ def slabs(region: Region, out: NDArray[Any]) -> Iterator[tuple[Region, NDArray[A
         yield piece, out[(*slices(piece, region), ...)]
 
 
-def flat_tasks(
-    files: OpenFiles, file: Stamp, pieces: Iterable[tuple[RawLayout, Region, NDArray[Any]]]
-) -> list[Task]:
+def flat_tasks(files: OpenFiles, file: Stamp, pieces: Iterable[Piece]) -> list[Task]:
     """Tasks that read the pieces of one file, several at a time where they are small."""
-    batches: list[list[tuple[RawLayout, Region, NDArray[Any]]]] = []
-    room = 0
-    for piece in pieces:
-        cost = max(piece[2].nbytes, raw.TASK_BYTES // 8)
-        if cost > room:
-            batches.append([])
-            room = raw.TASK_BYTES
-        batches[-1].append(piece)
-        room -= cost
 
-    def read(batch: list[tuple[RawLayout, Region, NDArray[Any]]]) -> None:
+    def read(batch: list[Piece]) -> None:
         with files.raw(file) as opened:
             for piece in batch:
                 raw.read_piece(opened, *piece)
 
-    return [partial(read, batch) for batch in batches]
+    return [partial(read, batch) for batch in _batches(pieces, _cost)]
+
+
+def fill_tasks(targets: Iterable[NDArray[Any]], value: Any) -> list[Task]:
+    parts = [part for target in targets for _, part in slabs(whole(target.shape), target)]
+    return [partial(_fill, batch, value) for batch in _batches(parts, lambda part: part.nbytes)]
+
+
+def _cost(piece: Piece) -> int:
+    """In bytes. A piece of many short runs costs far more than it holds."""
+    layout, region, out = piece
+    span = sum((len(s) - 1) * step for s, step in zip(region, layout.strides, strict=True))
+    return max(out.nbytes, span)
+
+
+def _fill(parts: list[NDArray[Any]], value: Any) -> None:
+    for part in parts:
+        part[...] = value
+
+
+def _batches(items: Iterable[T], nbytes: Callable[[T], int]) -> list[list[T]]:
+    """Small items in groups that are each worth a task."""
+    batches: list[list[T]] = []
+    room = 0
+    for item in items:
+        cost = max(nbytes(item), raw.TASK_BYTES // _MOST_IN_A_TASK)
+        if cost > room:
+            batches.append([])
+            room = raw.TASK_BYTES
+        batches[-1].append(item)
+        room -= cost
+    return batches
 
 
 def show_region(region: Region) -> str:

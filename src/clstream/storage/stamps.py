@@ -72,6 +72,13 @@ class OpenFiles:
         if failure is None:
             self._check()
 
+    def use(self, *stamps: Stamp) -> None:
+        """Check these files now, and again on the way out."""
+        for stamp in stamps:
+            stamp.check()
+        with self._lock:
+            self._used.update(stamps)
+
     def raw(self, file: Stamp) -> AbstractContextManager[RawFile]:
         return self.handle(file, None, partial(_descriptor, file.path))
 
@@ -81,9 +88,8 @@ class OpenFiles:
         """A handle on something in a file. Past the first few, each use opens its own."""
         if (kept := self._kept.get((file, name))) is not None:
             return kept
-        file.check()
+        self.use(file)
         with self._lock:
-            self._used.add(file)
             if (file, name) not in self._kept:
                 if len(self._kept) >= _MOST_KEPT_OPEN:
                     return opener()

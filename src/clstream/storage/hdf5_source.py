@@ -53,7 +53,7 @@ def open_dataset_source(dataset: h5py.Dataset) -> Source:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LiveSource(Source):
-    """A dataset that is open for writing, or is in no file, so that only h5py knows its contents."""
+    """A dataset that is open for writing, or is in no file: only h5py knows its contents."""
 
     dataset: h5py.Dataset | None
     home: tuple[Path, str] | None

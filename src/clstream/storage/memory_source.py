@@ -65,6 +65,7 @@ def memory_source(
         route="memory map" if files else "in memory",
         files=files,
         durable=False,
+        order="F" if _step(array, 0) < _step(array, -1) else "C",
         array=array,
     )
 
@@ -76,3 +77,11 @@ def _mapping_of(array: Any) -> "np.memmap[Any, Any] | None":
             return array if array.filename else None
         array = array.base
     return None
+
+
+def _step(array: NDArray[Any], end: int) -> int:
+    """The stride of the first or last axis along which the array really varies."""
+    steps = [
+        abs(step) for step, n in zip(array.strides, array.shape, strict=True) if step and n > 1
+    ]
+    return steps[end] if steps else 0

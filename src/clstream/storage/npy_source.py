@@ -29,6 +29,7 @@ def npy_source(path: str | os.PathLike[str]) -> FlatSource:
         token=token_of([file]),
         route="parallel reads" + (", Fortran order" if layout.order == "F" else ""),
         files=(file.path,),
+        order=layout.order,
         stamps=(file,),
         layout=layout,
     )

@@ -5,7 +5,7 @@ from functools import cached_property
 from math import prod
 
 from clstream.graph.io import Sink, Source
-from clstream.graph.nodes import Node, Read
+from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce
 from clstream.graph.regions import Shape, ceil_div, size_of, whole
 from clstream.plan.decoding import Decoding, decoding
@@ -47,14 +47,25 @@ class Pass:
     def tiles(self) -> int:
         return prod(self.grid.counts)
 
+    @cached_property
+    def targets(self) -> list[tuple[Node, Sink | None]]:
+        nodes = [self.routine.steps[index].node for index in self.routine.results]
+        return list(zip(nodes, self.sinks, strict=True))
+
     @property
-    def results(self) -> list[Node]:
-        return [self.routine.steps[index].node for index in self.routine.results]
+    def purpose(self) -> str:
+        names = (sink.name.rsplit("/", 1)[-1] if sink else node.name for node, sink in self.targets)
+        return ", ".join(dict.fromkeys(names))
 
     @cached_property
     def reads(self) -> list[tuple[Step, Source]]:
-        loads = (self.routine.steps[index] for index in self.routine.loads)
-        return [(step, step.node.source) for step in loads if isinstance(step.node, Read)]
+        return [(step, step.source) for step in self.routine.steps if step.source]
+
+    @cached_property
+    def weight(self) -> int:
+        """Progress is counted in bytes of the largest input: this many for each element."""
+        loads = [self.routine.steps[index].node for index in self.routine.loads]
+        return max(loads, key=lambda node: node.size).dtype.itemsize
 
     @cached_property
     def threads(self) -> int:
@@ -78,12 +89,12 @@ class Pass:
     @property
     def bytes_read(self) -> int:
         return sum(
-            self._loaded_bytes(index) for index in self.routine.loads if self._is_file(index)
+            self._loaded_bytes(i) for i in self.routine.loads if self.routine.steps[i].source
         )
 
     @property
     def bytes_written(self) -> int:
-        return sum(n.nbytes for n, sink in zip(self.results, self.sinks, strict=True) if sink)
+        return sum(n.nbytes for n, sink in self.targets if sink)
 
     @cached_property
     def seconds(self) -> float:
@@ -111,9 +122,6 @@ class Pass:
         # Nothing overlaps the first tile's reading or the last one's writing.
         return (host + device) * (1 + 1 / self.tiles) + overhead + setting_up
 
-    def _is_file(self, index: int) -> bool:
-        return isinstance(self.routine.steps[index].node, Read)
-
     def _loaded_bytes(self, index: int) -> int:
         step = self.routine.steps[index]
         if index in self.layout.resident:
@@ -125,19 +133,19 @@ class Pass:
         cost = 0
         for index in self.routine.loads:
             step = self.routine.steps[index]
-            source = step.node.source if isinstance(step.node, Read) else None
+            source = step.source
             if index not in self.layout.resident and not (source and source.chunks):
                 order = slice(None, None, -1 if source and source.order == "F" else 1)
                 lengths = step.lengths(self.grid.tile)[order]
                 cost += _run_cost(lengths, step.domain[order], step.node.dtype.itemsize)
-        for node, sink in zip(self.results, self.sinks, strict=True):
+        for node, sink in self.targets:
             if not isinstance(node, Reduce) and not (sink and sink.unit):
                 cost += _run_cost(self.grid.tile, node.shape, node.dtype.itemsize)
         return cost * self.tiles
 
     def _merged(self) -> int:
         """Bytes of partial results that one thread at a time merges."""
-        reductions = (node for node in self.results if isinstance(node, Reduce))
+        reductions = (node for node, _ in self.targets if isinstance(node, Reduce))
         return 3 * self.tiles * sum(node.buffer_bytes(self.grid.tile) for node in reductions)
 
     @cached_property
@@ -154,7 +162,7 @@ class Pass:
         layout, grid = self.layout, self.grid
         total = layout.staging_bytes + sum(layout.resident.values()) + self.threads * self._scratch
         cells = prod(map(ceil_div, grid.domain, grid.cell))
-        for node, sink in zip(self.results, self.sinks, strict=True):
+        for node, sink in self.targets:
             if isinstance(node, Reduce):
                 in_cell = all(grid.cell[axis] >= grid.domain[axis] for axis in node.axes)
                 unfinished = size_of(node.kept(whole(grid.cell if in_cell else grid.domain)))

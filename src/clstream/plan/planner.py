@@ -6,7 +6,7 @@ from math import prod
 
 from clstream.errors import BudgetError, UnsupportedError, blame
 from clstream.graph.dtypes import FLOAT64
-from clstream.graph.nodes import Node, Read
+from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce
 from clstream.graph.regions import ceil_div, periods, whole
 from clstream.plan.expansion import expand
@@ -56,9 +56,9 @@ def make_course(goals: Sequence[Goal], limits: Limits) -> Course:
         raise _refusal(goals, limits, failure) from None
     for sweep in course.passes:
         for index, region in sweep.routine.regions(whole(sweep.routine.domain)).items():
-            if isinstance(node := sweep.routine.steps[index].node, Read):
-                for _, piece in periods(region, node.shape):
-                    node.source.require(piece)
+            if source := sweep.routine.steps[index].source:
+                for _, piece in periods(region, source.shape):
+                    source.require(piece)
     return course
 
 
@@ -110,7 +110,7 @@ def refuse_doubles(routine: Routine) -> None:
         if step.node.shape and not isinstance(step.node, Reduce):
             types.append(step.node.dtype)
         if FLOAT64 in types:
-            what = step.node.source.name if isinstance(step.node, Read) else f"'{step.node.name}'"
+            what = step.source.name if step.source else f"'{step.node.name}'"
             error = UnsupportedError(
                 f"{what} is float64, and this device has no double precision. Convert float64 "
                 "inputs first of all, as in x.astype('float32'), or choose another device."

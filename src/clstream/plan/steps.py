@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from clstream.graph.io import Source
 from clstream.graph.links import Frame, Links
 from clstream.graph.maps import Map
-from clstream.graph.nodes import Node
+from clstream.graph.nodes import Node, Read
 from clstream.graph.regions import Region, Shape, hull
 
 Role = Literal["load", "view", "copy", "compute"]
@@ -34,6 +35,11 @@ class Step:
     @cached_property
     def domain(self) -> Shape:
         return self.node.domain
+
+    @property
+    def source(self) -> Source | None:
+        """What it reads, unless that is the job's own doing."""
+        return self.node.source if isinstance(self.node, Read) else None
 
     @cached_property
     def arrays(self) -> list[tuple[int, Links]]:
@@ -63,6 +69,10 @@ class Routine:
     @cached_property
     def numbers(self) -> list[Node]:
         return [*{x.node: 0 for step in self.steps for x in step.operands if x.step is None}]
+
+    @property
+    def inputs(self) -> list[Node]:
+        return [*(self.steps[index].node for index in self.loads), *self.numbers]
 
     @property
     def halo(self) -> Shape:

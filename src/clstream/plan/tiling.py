@@ -5,7 +5,6 @@ from math import lcm, prod
 from typing import NamedTuple
 
 from clstream.graph.io import Sink
-from clstream.graph.nodes import Read
 from clstream.graph.regions import Shape
 from clstream.plan.grid import Grid
 from clstream.plan.limits import Limits
@@ -88,8 +87,7 @@ def _volume(candidate: Pass) -> int:
 
 def _chunk_unit(routine: Routine) -> Shape | None:
     """The chunks of the largest compressed source, along the axes of the domain."""
-    reads = [(s.node.source, s.frames) for s in routine.steps if isinstance(s.node, Read)]
-    chunked = [(source, frames) for source, frames in reads if source.chunks]
+    chunked = [(s.source, s.frames) for s in routine.steps if s.source and s.source.chunks]
     if not chunked:
         return None
     source, frames = max(chunked, key=lambda pair: prod(pair[0].shape))

@@ -1,0 +1,113 @@
+"""Every buffer that a process holds on one device, counted and kept under the cap."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from clstream.device.buffers import Buffer, Bytes, charged
+from clstream.device.opencl import cl, doing
+from clstream.plan.layout import Layout
+
+# More passes at once than this cannot use the device better, and would only pin more memory.
+_MOST_LEASES = 4
+_IDLE_SECONDS = 30
+
+
+@dataclass(eq=False)
+class Lease:
+    buffers: list[Buffer] = field(default_factory=list)
+    """In the order of the layout's blocks."""
+    resident: dict[int, Any] = field(default_factory=dict)
+    peak: int = 0
+    """The most that the allocator held while this was lent."""
+
+
+class Allocator:
+    """Pinning is slow, so buffers that come back are kept for a while for the next pass."""
+
+    def __init__(self, queue: Any) -> None:
+        self._queue = queue
+        self._idle: list[Buffer] = []
+        self._leases: list[Lease] = []
+        self._changed = threading.Condition()
+        self._timer: threading.Timer | None = None
+
+    @property
+    def total(self) -> int:
+        with self._changed:
+            return self._lent + sum(charged(buffer.block) for buffer in self._idle)
+
+    @property
+    def _lent(self) -> int:
+        sizes = [charged(buffer.block) for lease in self._leases for buffer in lease.buffers]
+        return sum(sizes) + sum(m.size for lease in self._leases for m in lease.resident.values())
+
+    @contextmanager
+    def lease(
+        self, layout: Layout, resident: dict[int, Bytes], cap: int, keep: int
+    ) -> Iterator[Lease]:
+        """Waits for room under `cap`. Idle buffers stay only if they and the layout fit `keep`."""
+        lease = Lease()
+        try:
+            with self._changed:
+                self._changed.wait_for(lambda: self._has_room(layout.device_bytes, cap))
+                self._stop_timer()
+                self._leases.append(lease)
+                self._fill(lease, layout, resident, min(keep, cap - self._lent))
+            yield lease
+        except BaseException:
+            lease.buffers.clear()
+            self.trim()
+            raise
+        finally:
+            self._take_back(lease)
+
+    def trim(self) -> None:
+        """Free the idle buffers."""
+        with self._changed:
+            self._stop_timer()
+            self._idle.clear()
+            self._queue.finish()
+
+    def _has_room(self, size: int, cap: int) -> bool:
+        return not self._leases or (len(self._leases) < _MOST_LEASES and self._lent + size <= cap)
+
+    def _fill(self, lease: Lease, layout: Layout, resident: dict[int, Bytes], room: int) -> None:
+        reused = [self._reuse(block) for block in layout.blocks]
+        while self._idle and layout.device_bytes + sum(b.block.size for b in self._idle) > room:
+            self._idle.pop(0)
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        with doing("allocation"):
+            self._queue.finish()
+            for buffer, block in zip(reused, layout.blocks, strict=True):
+                lease.buffers.append(buffer or Buffer(block, self._queue))
+            for step, contents in resident.items():
+                lease.resident[step] = cl.Buffer(self._queue.context, flags, hostbuf=contents)
+                cl.enqueue_migrate_mem_objects(self._queue, [lease.resident[step]]).wait()
+        for lent in self._leases:
+            lent.peak = max(lent.peak, self.total)
+
+    def _reuse(self, block: object) -> Buffer | None:
+        found = next((buffer for buffer in self._idle if buffer.block == block), None)
+        if found:
+            self._idle.remove(found)
+        return found
+
+    def _take_back(self, lease: Lease) -> None:
+        with self._changed:
+            self._idle += lease.buffers
+            lease.buffers, lease.resident = [], {}
+            self._leases = [other for other in self._leases if other is not lease]
+            if self._idle and not self._leases:
+                self._stop_timer()
+                self._timer = threading.Timer(_IDLE_SECONDS, self.trim)
+                self._timer.name, self._timer.daemon = "clstream-idle", True
+                self._timer.start()
+            self._changed.notify_all()
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None

@@ -1,0 +1,67 @@
+"""The kinds of memory that a tile passes through."""
+
+import mmap
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.device.opencl import cl
+from clstream.plan.layout import Block
+
+Bytes = NDArray[np.uint8]
+_READ_WRITE = cl.map_flags.READ | cl.map_flags.WRITE
+
+
+class Buffer:
+    """One block of a layout. It is touched as it is made, since OpenCL may allocate lazily."""
+
+    memory: Any = None
+    """The OpenCL object."""
+    host: Bytes
+    """For staging, its bytes."""
+
+    def __init__(self, block: Block, queue: Any) -> None:
+        self.block = block
+        self._mapping: Any = None
+        flags = cl.mem_flags.READ_WRITE
+        match block.kind:
+            case "device":
+                self.memory = cl.Buffer(queue.context, flags, block.size)
+                cl.enqueue_fill_buffer(queue, self.memory, np.uint8(0), 0, block.size).wait()
+            case "pinned":
+                # Mapped for life and never given to a kernel: it is the host side of copies.
+                flags |= cl.mem_flags.ALLOC_HOST_PTR
+                self.memory = cl.Buffer(queue.context, flags, block.size)
+                self.map(queue).wait()
+                self.host = self._mapping
+            case "zero-copy":
+                self.host = _pages(block.size)
+                flags |= cl.mem_flags.USE_HOST_PTR
+                self.memory = cl.Buffer(queue.context, flags, hostbuf=self.host)
+                self.map(queue).wait()
+            case "pageable":
+                self.host = _pages(block.size)
+
+    def map(self, queue: Any) -> Any:
+        """Give the buffer to the host, once the event that is returned has happened."""
+        self._mapping, event = cl.enqueue_map_buffer(
+            queue, self.memory, _READ_WRITE, 0, (self.block.size,), np.uint8, is_blocking=False
+        )
+        return event
+
+    def unmap(self, queue: Any) -> Any:
+        mapping, self._mapping = self._mapping, None
+        return mapping.base.release(queue)
+
+
+def charged(block: Block) -> int:
+    """What a block counts against `device_memory`."""
+    return 0 if block.kind == "pageable" else block.size
+
+
+def _pages(size: int) -> Bytes:
+    """Page-aligned, as sharing memory with a device requires."""
+    spare = np.empty(size + mmap.PAGESIZE, np.uint8)
+    start = -spare.ctypes.data % mmap.PAGESIZE
+    return spare[start : start + size]

@@ -1,0 +1,35 @@
+"""A job's limits: its options, with what they leave open taken from the machine."""
+
+from clstream.device import free_memory
+from clstream.device.discovery import Device
+from clstream.options import Options
+from clstream.plan.limits import Limits, Transfer
+from clstream.units import MIB
+
+
+def limits_for(device: Device, options: Options) -> Limits:
+    from dask.system import CPU_COUNT
+
+    # A device that shares memory competes with the host's own buffers and the page cache.
+    share = 0.25 if device.shares_memory else 0.8
+    return Limits(
+        device_memory=int(options.device_memory or _coarse(device.free_memory() * share)),
+        max_buffer=device.max_buffer,
+        host_memory=int(options.host_memory or _coarse(free_memory.on_host() / 2)),
+        transfer=best_transfer(device) if options.transfer == "auto" else options.transfer,
+        queues=options.queues,
+        threads=options.threads or CPU_COUNT,
+        doubles=device.doubles,
+        cpu=device.kind == "CPU",
+    )
+
+
+def best_transfer(device: Device) -> Transfer:
+    return "zero-copy" if device.shares_memory else "pinned"
+
+
+def _coarse(size: float) -> int:
+    """Three binary digits, so that a plan does not change with every page that is freed."""
+    whole = max(int(size), MIB)
+    dropped = whole.bit_length() - 3
+    return whole >> dropped << dropped

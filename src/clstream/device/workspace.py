@@ -1,0 +1,110 @@
+"""The buffers and queues of one pass, and the commands that take a tile through them."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from clstream.codegen.kernel import Clear, Command
+from clstream.device.allocator import Lease
+from clstream.device.buffers import Bytes
+from clstream.device.opencl import cl, doing
+from clstream.device.programs import Program
+from clstream.plan.layout import ALARM, Layout
+
+
+class Enqueued(NamedTuple):
+    """Keep it until it has happened: dropping the event of a copy blocks every thread."""
+
+    stage: Literal["upload", "kernel", "download"]
+    what: str
+    event: Any
+
+
+class Workspace:
+    def __init__(
+        self, layout: Layout, lease: Lease, queues: Sequence[Any], programs: Mapping[int, Program]
+    ) -> None:
+        buffers = iter(lease.buffers)
+        self._slots = [{step: next(buffers) for step in layout.staged} for _ in range(layout.slots)]
+        self._sets = []
+        for _ in queues:
+            working = [next(buffers).memory for _ in layout.working]
+            self._sets.append(lease.resident | {s: working[p] for s, p in layout.places.items()})
+        self._queues, self._programs = queues, programs
+        self._shares_memory = layout.transfer == "zero-copy"
+        with doing("start-up"):
+            marker = cl.enqueue_marker(queues[0])
+            now = time.perf_counter()
+            marker.wait()
+            self._clock_offset = now - marker.profile.queued * 1e-9
+
+    def close(self) -> None:
+        """Let go of the buffers, even if a traceback still refers to the workspace."""
+        self._slots, self._sets = [], []
+
+    def staging(self, slot: int, step: int) -> Bytes:
+        """The host's to use, except from `enqueue` until `wait` returns."""
+        return self._slots[slot][step].host
+
+    def enqueue(
+        self,
+        slot: int,
+        lane: int,
+        uploads: Mapping[int, int],
+        commands: Sequence[tuple[int, Command]],
+        downloads: Mapping[int, int],
+    ) -> list[Enqueued]:
+        """Start a tile on queue `lane`, which is in order: tiles must not be enqueued at once.
+
+        `uploads` and `downloads` are bytes by step.
+        """
+        queue, staging, memory = self._queues[lane], self._slots[slot], self._sets[lane]
+        if self._shares_memory:
+            memory = memory | {step: buffer.memory for step, buffer in staging.items()}
+        enqueued = []
+        with doing("upload"):
+            for step in staging if self._shares_memory else uploads:
+                if self._shares_memory:
+                    event = staging[step].unmap(queue)
+                else:
+                    source = staging[step].host[: uploads[step]]
+                    event = cl.enqueue_copy(queue, memory[step], source, is_blocking=False)
+                enqueued.append(Enqueued("upload", "", event))
+        with doing("kernel"):
+            alarm = [(ALARM, Clear(ALARM, 0, 4))] if ALARM in staging else []
+            for step, command in [*alarm, *commands]:
+                enqueued += self._run(queue, step, command, memory)
+        with doing("download"):
+            for step in staging if self._shares_memory else downloads:
+                if self._shares_memory:
+                    event = staging[step].map(queue)
+                else:
+                    target = staging[step].host[: downloads[step]]
+                    event = cl.enqueue_copy(queue, target, memory[step], is_blocking=False)
+                enqueued.append(Enqueued("download", "", event))
+            queue.flush()
+        return enqueued
+
+    def wait(self, enqueued: Sequence[Enqueued]) -> None:
+        for stage, _, event in enqueued:
+            with doing(stage):
+                event.wait()
+
+    def times(self, event: Any) -> tuple[float, float]:
+        """When a finished command started and stopped, on `time.perf_counter`'s clock."""
+        times = event.profile
+        return times.start * 1e-9 + self._clock_offset, times.end * 1e-9 + self._clock_offset
+
+    def _run(
+        self, queue: Any, step: int, command: Command, memory: Mapping[int, Any]
+    ) -> Iterator[Enqueued]:
+        if isinstance(command, Clear):
+            buffer, offset, size = command
+            event = cl.enqueue_fill_buffer(queue, memory[buffer], np.uint32(0), offset, size)
+            yield Enqueued("kernel", "clear", event)
+        else:
+            program = self._programs[step]
+            for event in program.launch(queue, command, memory):
+                yield Enqueued("kernel", program.name, event)

@@ -1,0 +1,138 @@
+"""What becomes of a tile's results on the host: they are written, or merged into a reduction."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from math import prod
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.device.buffers import Bytes
+from clstream.graph.io import Task, Writer
+from clstream.graph.maps import Map
+from clstream.graph.nodes import Node
+from clstream.graph.reductions import Reduce, State
+from clstream.graph.regions import Region, cut, overlap, shape_of, size_of, slab_shape, slices
+from clstream.plan.grid import Tile
+from clstream.runtime.crew import Crew
+from clstream.units import MIB
+
+
+class Collector(Protocol):
+    def collect(self, tile: Tile, written: Bytes, crew: Crew) -> None:
+        """Called for each tile, from several threads. `written` is reused once this returns."""
+
+
+@dataclass(frozen=True)
+class ArrayWriter:
+    """Writes to a NumPy array that holds `region`, by default the whole result."""
+
+    array: NDArray[Any]
+    region: Region | None = None
+
+    def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
+        target = self.array[(*slices(region, self.region), ...)]
+        pieces = cut(region, slab_shape(data.shape, 4 * MIB // data.itemsize))
+        places = [(*slices(piece, region), ...) for piece in pieces]
+        return [partial(np.copyto, target[place], data[place]) for place in places]
+
+
+@dataclass
+class _Assembly:
+    data: NDArray[Any]
+    missing: int
+    nans: int = 0
+
+
+@dataclass
+class Storing:
+    """Writes what falls in `wanted`, and reports each piece with the NaNs that it lost.
+
+    If tiles are not whole units of the sink, it `assembles` each cell and writes that.
+    """
+
+    node: Node
+    writer: Writer
+    wanted: Sequence[Region]
+    assembles: bool = False
+    finished: Callable[[Region, int], None] = lambda region, nans: None
+    _cells: dict[Region, _Assembly] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def collect(self, tile: Tile, written: Bytes, crew: Crew) -> None:
+        region = tile.region
+        data = elements(written, region, self.node)
+        counts_nans = isinstance(self.node, Map) and self.node.counts_nans
+        nans = int(written[-4:].view(np.uint32)[0]) if counts_nans else 0
+        if self.assembles and region != tile.cell:
+            if not (cell := self._assemble(tile, data, nans, crew)):
+                return
+            region, data, nans = tile.cell, cell.data, cell.nans
+        for wanted in self.wanted:
+            if all(piece := overlap(region, wanted)):
+                part = np.asarray(data[(*slices(piece, region), ...)], order="C")
+                crew.run("write", tile.number, self.writer.write(piece, part))
+                self.finished(piece, nans)
+                nans = 0
+
+    def _assemble(self, tile: Tile, data: NDArray[Any], nans: int, crew: Crew) -> _Assembly | None:
+        """The cell, if this was the last of its tiles."""
+        with self._lock:
+            if tile.cell not in self._cells:
+                empty = np.empty(shape_of(tile.cell), data.dtype)
+                self._cells[tile.cell] = _Assembly(empty, empty.size)
+            cell = self._cells[tile.cell]
+        crew.run("write", tile.number, ArrayWriter(cell.data, tile.cell).write(tile.region, data))
+        with self._lock:
+            cell.missing -= data.size
+            cell.nans += nans
+            return None if cell.missing else self._cells.pop(tile.cell)
+
+
+@dataclass
+class Reducing:
+    """Merges tiles in order, so that a sum repeats exactly, and delivers lines as they complete.
+
+    A line is complete when it has all of `region`, which is what is streamed.
+    """
+
+    node: Reduce
+    region: Region
+    doubles: bool
+    deliver: Callable[[Region, State], list[Task]]
+    _open: dict[Region, tuple[State, int]] = field(default_factory=dict)
+    _next: int = 0
+
+    def collect(self, tile: Tile, written: Bytes, crew: Crew) -> None:
+        node, kept = self.node, self.node.kept(tile.region)
+        state, covered = (
+            node.state(written, shape_of(tile.region), self.doubles),
+            self._depth(tile.region),
+        )
+        crew.wait_for(lambda: self._next == tile.number)
+        if kept in self._open:
+            earlier, already = self._open.pop(kept)
+            state, covered = node.merge(earlier, state), covered + already
+        is_complete = covered == self._depth(self.region)
+        if not is_complete:
+            self._open[kept] = state, covered
+        with crew.changing():
+            self._next += 1
+        if is_complete:
+            crew.run("write", tile.number, self.deliver(kept, state))
+
+    def _depth(self, region: Region) -> int:
+        return prod(len(region[axis]) for axis in self.node.axes)
+
+
+def finishing(node: Reduce, writer: Writer) -> Callable[[Region, State], list[Task]]:
+    """Delivers the states of whole lines as values."""
+    return lambda kept, state: writer.write(kept, node.finish(state).reshape(shape_of(kept)))
+
+
+def elements(raw: Bytes, region: Region, node: Node) -> NDArray[Any]:
+    """The start of a buffer, as a C array of `region`."""
+    return raw[: size_of(region) * node.dtype.itemsize].view(node.dtype).reshape(shape_of(region))

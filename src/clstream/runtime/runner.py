@@ -1,0 +1,136 @@
+"""Running a course: the passes that are still needed, on the regions that are still to do."""
+
+from collections.abc import Callable, Sequence
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.graph.io import Sink
+from clstream.graph.nodes import Node
+from clstream.graph.reductions import Reduce
+from clstream.graph.regions import Region, ceil_div, size_of, slices, whole, without
+from clstream.plan.passes import Pass
+from clstream.plan.planner import Course
+from clstream.plan.tiling import common_unit
+from clstream.runtime.events import Event, PassFinished, PassStarted, TilesDone
+from clstream.runtime.ledger import Ledger
+from clstream.runtime.results import Results
+from clstream.runtime.scheduler import Supplies
+
+
+class Target(NamedTuple):
+    """Where one result of a pass goes, and what is missing there."""
+
+    node: Node
+    place: Sink | NDArray[Any]
+    missing: list[Region]
+    """Of the pass's domain."""
+
+
+Streamer = Callable[[Pass, Region, Supplies, Sequence[Target]], PassFinished]
+"""Runs a region of a pass, here or on a cluster, and fills the targets."""
+
+
+class Runner:
+    def __init__(self, course: Course, ledger: Ledger, publish: Callable[[Event], None]) -> None:
+        self._course, self._ledger, self._publish = course, ledger, publish
+        self._schedule = course.schedule
+        self._results = Results(course.schedule.nodes, ledger.scratch_source)
+
+    def run(self, streamer: Streamer) -> list[NDArray[Any]]:
+        """The values of the goals that have no sink."""
+        course, results = self._course, self._results
+        returned = [goal.node for goal in course.goals if goal.sink is None]
+        # Backwards, since a result that is already there needs nothing that led to it.
+        needed = [results.behind([*returned, *(goal.node for goal in self._schedule.direct)])]
+        for sweep in reversed(course.passes):
+            has_work = any(self._missing(*pair, needed[0]) for pair in sweep.targets)
+            needed.insert(0, needed[0] | results.behind(sweep.routine.inputs if has_work else []))
+        for number, sweep in enumerate(course.passes, 1):
+            self._run_pass(number, sweep, needed[number], streamer)
+            self._drop(needed[number], course.passes[number:], returned)
+        for node, sink in self._schedule.direct:
+            assert sink
+            self._write(results.value(node), sink)
+        return [results.value(n) if n.size else np.empty(n.shape, n.dtype) for n in returned]
+
+    def _missing(self, node: Node, sink: Sink | None, needed: set[Node]) -> list[Region]:
+        if sink:
+            return self._ledger.remaining(sink)
+        if node not in needed or node in self._results.values:
+            return []
+        if node in self._schedule.in_memory:
+            if (saved := self._ledger.saved(node.key)) is None:
+                return [whole(node.domain)]
+            self._results.values[node] = saved
+            return []
+        missing = self._ledger.remaining(self._scratch(node))
+        return [whole(node.domain)] if missing and isinstance(node, Reduce) else missing
+
+    def _scratch(self, node: Node) -> Sink:
+        return self._ledger.scratch_sink(node.key, node.shape, node.dtype)
+
+    def _run_pass(self, number: int, sweep: Pass, needed: set[Node], streamer: Streamer) -> None:
+        targets = []
+        for node, sink in sweep.targets:
+            missing = self._missing(node, sink, needed)
+            if sink or (missing and node not in self._schedule.in_memory):
+                targets.append(Target(node, sink or self._scratch(node), missing))
+            else:
+                targets.append(
+                    Target(node, np.empty(node.shape if missing else 0, node.dtype), missing)
+                )
+        regions = _covering([region for t in targets for region in t.missing], sweep)
+        size, left = size_of(whole(sweep.grid.domain)), sum(map(size_of, regions))
+        resumed = max(1, sweep.tiles - sum(map(sweep.grid.count, regions))) if left < size else 0
+        total, done = size * sweep.weight, (size - left) * sweep.weight
+        self._publish(
+            PassStarted(number, len(self._course.passes), sweep.purpose, total, done, resumed)
+        )
+        decoded = peak = 0
+        for region in regions:
+            finished = streamer(sweep, region, self._results.supplies(sweep.routine), targets)
+            decoded, peak = decoded + finished.chunks_decoded, max(peak, finished.peak_device_bytes)
+        for node, place, missing in targets:
+            if missing and not isinstance(place, Sink):
+                self._results.values[node] = place
+                self._ledger.save(node.key, place)
+            elif missing and isinstance(node, Reduce) and isinstance(place, Sink):
+                self._ledger.finished(place, whole(node.shape))
+        self._publish(PassFinished(decoded, peak))
+
+    def _drop(self, had: set[Node], later: Sequence[Pass], returned: list[Node]) -> None:
+        """Free the intermediate results that nothing later uses."""
+        last = [*returned, *(goal.node for goal in self._schedule.direct)]
+        used = self._results.behind([*last, *(x for sweep in later for x in sweep.routine.inputs)])
+        for node in (had & self._schedule.held.keys()) - used:
+            if node in self._schedule.in_memory:
+                self._results.values.pop(node, None)
+            else:
+                self._ledger.discard(node.key)
+
+    def _write(self, value: NDArray[Any], sink: Sink) -> None:
+        for region in self._ledger.remaining(sink):
+            part = np.asarray(value[(*slices(region), ...)], order="C")
+            for task in self._ledger.writer(sink).write(region, part):
+                task()
+            self._ledger.finished(sink, region)
+            self._publish(TilesDone(0, 0, 0, part.nbytes))
+
+
+def _covering(regions: list[Region], sweep: Pass) -> list[Region]:
+    """Disjoint regions of whole units that hold all of `regions`."""
+    units = [sink.unit for sink in sweep.sinks if sink]
+    unit = common_unit(sweep.grid.domain, units)
+    covering: list[Region] = []
+    for region in sorted(regions, key=size_of, reverse=True):
+        axes = zip(region, unit, sweep.grid.domain, strict=True)
+        pieces = [
+            tuple(range(s.start // u * u, min(ceil_div(s.stop, u) * u, n)) for s, u, n in axes)
+        ]
+        for other in covering:
+            pieces = without(pieces, other)
+        covering += pieces
+    return sorted(covering, key=lambda region: [span.start for span in region])

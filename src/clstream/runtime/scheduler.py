@@ -1,0 +1,152 @@
+"""Streaming one pass through a device.
+
+Each slot of staging memory belongs to one thread, which takes a tile through its whole life: read,
+device, write. So no buffer changes hands, a slow stage holds the others back, and tiles overlap
+because the slots are at different stages. Tiles alternate between the queues.
+"""
+
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.codegen.script import Script
+from clstream.device.buffers import Bytes
+from clstream.device.executor import Executor
+from clstream.device.workspace import Workspace
+from clstream.errors import JobError
+from clstream.graph.io import Reader, Source, Task
+from clstream.graph.regions import Region, periods, shape_of, size_of, slices
+from clstream.plan.grid import Tile
+from clstream.plan.layout import ALARM
+from clstream.plan.passes import Pass
+from clstream.runtime.building import build
+from clstream.runtime.collectors import Collector, elements
+from clstream.runtime.crew import Crew
+from clstream.runtime.events import Busy, Listener, PassFinished, TilesDone
+from clstream.storage.cache import ChunkCache
+
+
+@dataclass(frozen=True)
+class Supplies:
+    """What a routine loads and the single numbers that it uses, by the keys of their nodes."""
+
+    sources: Mapping[str, Source]
+    numbers: Mapping[str, NDArray[Any]]
+
+
+def stream(
+    sweep: Pass,
+    region: Region,
+    supplies: Supplies,
+    collectors: Sequence[Collector],
+    executor: Executor,
+    listeners: Sequence[Listener] = (),
+    keep: int | None = None,
+) -> PassFinished:
+    """Run the tiles of `region`, giving each of the routine's results to its collector.
+
+    `keep` bounds the device memory held, with buffers left by earlier passes; by default, the cap.
+    """
+    layout, cap = sweep.layout, sweep.limits.device_memory
+    script, cache = Script(sweep), ChunkCache(sweep.cache_bytes)
+    programs = build(executor, script.kernels.values(), sweep.limits.threads)
+    with ExitStack() as stack:
+        readers = {k: stack.enter_context(s.open(cache)) for k, s in supplies.sources.items()}
+        crew = stack.enter_context(Crew(sweep.threads, listeners))
+        scheduler = _Scheduler(sweep, region, script, readers, supplies.numbers, collectors, crew)
+        resident = scheduler.read_resident()
+        lease = stack.enter_context(executor.allocator.lease(layout, resident, cap, keep or cap))
+        queues = stack.enter_context(executor.queues(layout.queues))
+        workspace = Workspace(
+            layout, lease, queues, dict(zip(script.kernels, programs, strict=True))
+        )
+        stack.enter_context(closing(workspace))
+        crew.together([partial(scheduler.work, workspace, slot) for slot in range(layout.slots)])
+    return PassFinished(cache.decodes, lease.peak)
+
+
+class _Scheduler:
+    def __init__(
+        self,
+        sweep: Pass,
+        region: Region,
+        script: Script,
+        readers: Mapping[str, Reader],
+        numbers: Mapping[str, NDArray[Any]],
+        collectors: Sequence[Collector],
+        crew: Crew,
+    ) -> None:
+        self._sweep, self._steps, self._script = sweep, sweep.routine.steps, script
+        self._readers, self._numbers = readers, numbers
+        self._collectors, self._crew = collectors, crew
+        needed = sweep.routine.regions(region)
+        self._resident = {step: needed[step] for step in sweep.layout.resident if step in needed}
+        self._tiles, self._taking = sweep.grid.tiles(region), threading.Lock()
+        self._lanes = [threading.Lock() for _ in range(sweep.layout.queues)]
+
+    def read_resident(self) -> dict[int, Bytes]:
+        contents = {s: np.empty(self._size(s, r), np.uint8) for s, r in self._resident.items()}
+        tasks = [t for s, r in self._resident.items() for t in self._reading(s, r, contents[s])]
+        if tasks:
+            self._crew.together([partial(self._crew.run, "read", 0, tasks)])
+        self._crew.publish(TilesDone(0, 0, self._from_files(self._resident), 0))
+        return contents
+
+    def work(self, workspace: Workspace, slot: int) -> None:
+        while True:
+            with self._taking:
+                tile = next(self._tiles, None)
+            if tile is None:
+                return
+            self._process(tile, workspace, slot)
+
+    def _process(self, tile: Tile, workspace: Workspace, slot: int) -> None:
+        routine, crew = self._sweep.routine, self._crew
+        staging = partial(workspace.staging, slot)
+        regions = routine.regions(tile.region)
+        loads = {s: regions[s] for s in routine.loads if s in regions and s not in self._resident}
+        reads = [
+            task for s, region in loads.items() for task in self._reading(s, region, staging(s))
+        ]
+        crew.run("read", tile.number, reads)
+
+        uploads = {step: self._size(step, region) for step, region in loads.items()}
+        commands = self._script.commands(regions | self._resident, self._numbers)
+        downloads = {step: self._size(step, tile.region) for step in routine.results}
+        if ALARM in self._sweep.layout.staged:
+            downloads[ALARM] = 4
+        lane = tile.number % len(self._lanes)
+        with self._lanes[lane]:
+            enqueued = workspace.enqueue(slot, lane, uploads, commands, downloads)
+        workspace.wait(enqueued)
+        for stage, what, event in enqueued:
+            crew.publish(Busy(stage, f"queue {lane}", tile.number, *workspace.times(event), what))
+        if ALARM in downloads and staging(ALARM)[:4].any():
+            raise JobError("A kernel used CLS_AT with an offset beyond its halo. Raise its halo.")
+
+        for step, collector in zip(routine.results, self._collectors, strict=True):
+            collector.collect(tile, staging(step)[: downloads[step]], crew)
+        size = size_of(tile.region)
+        written = size * sum(sink.dtype.itemsize for sink in self._sweep.sinks if sink)
+        crew.publish(TilesDone(1, size * self._sweep.weight, self._from_files(loads), written))
+
+    def _reading(self, step: int, region: Region, into: Bytes) -> list[Task]:
+        node = self._steps[step].node
+        out, reader = elements(into, region, node), self._readers[node.key]
+        return [
+            task
+            for here, there in periods(region, node.shape)
+            for task in reader.read(there, out[(*slices(here, region), ...)])
+        ]
+
+    def _size(self, step: int, region: Region) -> int:
+        return self._steps[step].node.buffer_bytes(shape_of(region))
+
+    def _from_files(self, loads: Mapping[int, Region]) -> int:
+        return sum(self._size(s, region) for s, region in loads.items() if self._steps[s].source)

@@ -1,0 +1,130 @@
+"""Open arrays as sinks: anything that takes slice assignment."""
+
+import mmap
+import os
+import sys
+import threading
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.errors import InputError, UnsupportedError
+from clstream.graph.io import Sink, Task
+from clstream.graph.regions import Region, Shape, ceil_div, cut, slab_shape, slices
+from clstream.storage.metadata import checked_dtype
+from clstream.storage.raw import TASK_BYTES
+from clstream.storage.sinks.disk import writing
+from clstream.units import show_shape
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ArraySink(Sink):
+    array: Any
+    file: Path | None
+    """The file or Zarr array behind it."""
+
+
+class ArrayWriter:
+    def __init__(self, sink: ArraySink) -> None:
+        self._sink = sink
+        is_threadsafe = isinstance(sink.array, np.ndarray) or _is_a(sink.array, "zarr", "Array")
+        self._turn: AbstractContextManager[Any] = (
+            nullcontext() if is_threadsafe else threading.Lock()
+        )
+
+    def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
+        if not data.size:
+            return []
+        if _is_a(self._sink.array, "h5py", "Dataset"):
+            # h5py takes turns anyway, and compresses a chunk again for every piece of it.
+            return [partial(self._assign, region, data)]
+        lengths = slab_shape(data.shape, TASK_BYTES // data.itemsize)
+        if unit := self._sink.unit:
+            units = tuple(map(ceil_div, data.shape, unit))
+            counts = slab_shape(units, TASK_BYTES // data.itemsize // int(np.prod(unit)))
+            lengths = tuple(count * length for count, length in zip(counts, unit, strict=True))
+        return [
+            partial(self._assign, piece, data[(*slices(piece, region), ...)])
+            for piece in cut(region, lengths)
+        ]
+
+    def flush(self, sync: bool) -> None:
+        # A memory map's flush waits for the disk; h5py's only empties the library's cache.
+        if hasattr(self._sink.array, "flush") and (
+            sync or not isinstance(self._sink.array, np.ndarray)
+        ):
+            with writing(self._sink.name):
+                self._sink.array.flush()
+
+    def _assign(self, region: Region, data: NDArray[Any]) -> None:
+        with self._turn, writing(self._sink.name):
+            self._sink.array[slices(region) or ...] = data
+
+
+def array_dtype(target: Any) -> np.dtype[Any]:
+    kind = type(target).__name__
+    if _is_a(target, "h5py", "Dataset") and not target:
+        raise InputError("The target dataset's file is closed. Keep it open while the job runs.")
+    lazy = _is_a(target, "dask.array", "Array")
+    if lazy or not all(hasattr(target, name) for name in ("shape", "dtype", "__setitem__")):
+        raise UnsupportedError(
+            f"A {kind} cannot be a target. Give a location such as 'out.h5::/data', or an "
+            "h5py.Dataset, a Zarr array, a memmap or a NumPy array."
+        )
+    return checked_dtype(f"The target {kind}", target.shape, np.dtype(target.dtype))
+
+
+def array_sink(target: Any, shape: Shape, dtype: np.dtype[Any]) -> ArraySink:
+    own = array_dtype(target)
+    name, unit, file, writable = f"open {type(target).__name__}", None, None, True
+    if isinstance(target, np.ndarray):
+        file, writable = _mapped_file(target), target.flags.writeable
+        name = str(file or "array in memory")
+    elif _is_a(target, "h5py", "Dataset"):
+        file, writable = Path(target.file.filename), target.file.mode != "r"
+        name = f"{file}::{target.name}"
+        if target.is_virtual or target.external:
+            raise InputError(f"{name} keeps its data in other files. Store to those instead.")
+    elif _is_a(target, "zarr", "Array"):
+        # Two threads that each write part of a chunk or shard would undo each other's work.
+        unit, writable = target.shards or target.chunks or None, not target.read_only
+        if root := getattr(target.store, "root", None):
+            file = Path(root, target.path)
+        name = str(file or name)
+    if not writable:
+        raise InputError(f"The target, {name}, is read-only. Open it for writing.")
+    if tuple(target.shape) != shape:
+        raise InputError(
+            f"The target, {name}, has shape {show_shape(target.shape)}, and the result "
+            f"{show_shape(shape)}. They must be equal."
+        )
+    if own != dtype:
+        raise InputError(f"The target, {name}, holds {own}, not {dtype}. Leave out dtype.")
+    return ArraySink(
+        name=name,
+        shape=shape,
+        dtype=dtype,
+        token=uuid4().hex,
+        route="slice assignment",
+        unit=unit,
+        array=target,
+        file=file and Path(os.path.realpath(file)),
+    )
+
+
+def _mapped_file(array: Any) -> Path | None:
+    while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) and array.filename:
+            return Path(array.filename)
+        array = array.base
+    return None
+
+
+def _is_a(obj: object, module: str, name: str) -> bool:
+    return isinstance(obj, getattr(sys.modules.get(module), name, ()))

@@ -1,0 +1,87 @@
+"""What every output asks of the file system."""
+
+import errno
+import fcntl
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from clstream.errors import ClstreamError, JobError
+
+
+@contextmanager
+def writing(name: object) -> Iterator[None]:
+    """Turn the file system's errors into ones that name the output and the way on."""
+    try:
+        yield
+    except ClstreamError:
+        raise
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        remedy = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Mend that"
+        raise JobError(
+            f"{name}: writing failed: {cause}. {remedy}, then run the job again."
+        ) from error
+
+
+@contextmanager
+def descriptor(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
+    fd = os.open(path, flags, 0o666)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def sync_path(path: Path) -> None:
+    """Force a file's contents, or a folder's names, to disk."""
+    with descriptor(path) as fd:
+        os.fsync(fd)
+
+
+def reserve(path: Path, offset: int, size: int) -> None:
+    """Claim space now, so that the disk cannot fill up later. Writes to it are faster too."""
+    if size and sys.platform == "linux":
+        with descriptor(path, os.O_RDWR) as fd:
+            os.posix_fallocate(fd, offset, size)
+
+
+def try_lock(fd: int, kind: int) -> bool:
+    try:
+        fcntl.flock(fd, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def is_locked(path: Path) -> bool:
+    """Whether anyone holds a lock on a file, as HDF5 does on every file that it has open."""
+    try:
+        with descriptor(path, os.O_RDWR) as fd:
+            return not try_lock(fd, fcntl.LOCK_EX)
+    except FileNotFoundError:
+        return False
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def bytes_used(path: Path) -> int:
+    """What removing a file or folder would free."""
+    files = path.rglob("*") if path.is_dir() else [path] * path.exists()
+    return sum(512 * file.lstat().st_blocks for file in files)
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(up for up in (path, *path.parents) if os.path.lexists(up))
+
+
+def with_ending(path: Path, ending: str) -> Path:
+    return path.with_name(path.name + ending)

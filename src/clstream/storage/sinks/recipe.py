@@ -1,0 +1,34 @@
+"""How an output is made, and the record of that which the output carries."""
+
+import json
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+RECORD = "clstream"
+"""The name of the attribute that holds an output's record."""
+
+
+class Recipe(NamedTuple):
+    fingerprint: str | None
+    """Covers steps, kernels, sources and the sink's token. None if the job cannot be resumed."""
+    steps: str
+    sources: tuple[str, ...]
+    source_tokens: tuple[str, ...]
+
+    def record(self) -> str:
+        return json.dumps(
+            {
+                "version": version("clstream"),
+                "fingerprint": self.fingerprint,
+                "sources": self.sources,
+                "steps": self.steps,
+            }
+        )
+
+
+def fingerprint_in(record: Any) -> str:
+    """The fingerprint in what may be a record; empty if it has none."""
+    try:
+        return str(json.loads(record)["fingerprint"] or "")
+    except (TypeError, ValueError, KeyError):
+        return ""

@@ -32,6 +32,7 @@ class Map(Node):
 
 def number(value: bool | int | float) -> Number:
     """Integers past 64 bits count as floats."""
+    dtype: DType
     if isinstance(value, bool):
         dtype = BOOL
     elif isinstance(value, int) and (exact := holding(value)):

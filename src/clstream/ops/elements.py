@@ -110,12 +110,12 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
     >>> cs.nan_to_num(np.float32([1, np.nan, np.inf]), posinf=9).compute()
     array([1., 0., 9.], dtype=float32)
     """
-    x = asarray(x)
-    if x.dtype.kind != "f":
-        return x
-    largest = float(np.finfo(x.dtype).max)
+    array = asarray(x)
+    if array.dtype.kind != "f":
+        return array
+    largest = float(np.finfo(array.dtype).max)
     ends = largest if posinf is None else posinf, -largest if neginf is None else neginf
-    return elementwise(logic.nan_to_num, x, nan, *ends)
+    return elementwise(logic.nan_to_num, array, nan, *ends)
 
 
 @_register

@@ -142,11 +142,8 @@ def kernel(
     tables = [whole] if isinstance(whole, str) else list(whole)
     signature = parse_signature(*_text_and_file(source_or_path), name, length, tables)
     parse_modes(mode, range(len(mode) if is_sequence(mode) else 1))
-    code = without_comments(signature.text)
-    if halo is None and "CLS_AT" in code:
+    if halo is None and "CLS_AT" in without_comments(signature.text):
         raise InputError(f"Kernel '{signature.name}' uses CLS_AT. Say how far it reaches: halo=1.")
-    if halo is None and ("CLS_INDEX" in code or "CLS_SHAPE" in code):
-        halo = 0
     return Kernel(signature, None if halo is None else _parse_halo(halo), mode, cval)
 
 

@@ -69,11 +69,11 @@ _PER_ELEMENT = """
     i2  astype(plane * 1000, "int16")
     b1  astype(odd, "bool")
     f2  astype(plane, "float16")
-    i4  i8 * u8 - i16 + -u8
-    i4  i16 // (i8 | 1) + i16 % (i8 | 1)
+    i8  i8 * u8 - i16 + -u8
+    i8  i16 // (i8 | 1) + i16 % (i8 | 1)
     f4  plane // 0.25 + plane % -0.25 + abs(plane) ** plane + 2 ** plane
     i4  i8 ** 3
-    i4  ((i16 & 255) ^ ~i8 | 4) + (u8 << 3) + (i16 >> 2)
+    i8  ((i16 & 255) ^ ~i8 | 4) + (u8 << 3) + (i16 >> 2)
     b1  (u8 < i8) | (plane >= 0.5) & (i32 != 5) ^ (u32 <= i32)
     f4  volume / line[:7] - volume[:, :1, :1]
     f4  -empty + 1

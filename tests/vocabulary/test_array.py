@@ -28,7 +28,7 @@ def test_it_describes_itself_as_numpy_would():
         (np.log(X), cs.log(X)),
         (np.abs(X), abs(X)),
         (VALUES - X, X - X),
-        (np.float64(2) / X, 2 / X),
+        (np.float64(2) / X, 2.0 / X),
         (np.int64(2) < X, cs.asarray(2) < X),
         (np.logical_and(X, X > 1), X.astype(bool) & (X > 1)),
         (np.clip(X, 1, 4), X.clip(1, 4)),

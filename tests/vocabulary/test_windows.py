@@ -123,7 +123,7 @@ def test_skipna_averages_the_finite_neighbours(tile_limit, name, window, edge):
     x[rng.random(x.shape) < 0.3], x[4, 4] = NAN, INF
     padded = np.pad(x.astype(float), 4, **_padding(edge))
     finite, scipys = np.isfinite(padded), getattr(ndimage, name)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
         mean = scipys(np.where(finite, padded, 0), window) / scipys(finite * 1.0, window)
     right = np.where(np.isnan(x), NAN, (mean * scipys(np.ones(padded.shape), window))[4:-4, 4:-4])
     tile_limit(20)

@@ -9,11 +9,11 @@ from clstream.graph.custom import Custom
 from clstream.graph.io import Sink
 from clstream.graph.maps import Map
 from clstream.graph.nodes import Host, Node, Read, ordered
-from clstream.graph.reductions import Reduce
+from clstream.graph.reductions import Count, Reduce
 from clstream.graph.regions import Shape
 from clstream.graph.views import Gather
 from clstream.graph.windows import Window
-from clstream.plan.tiling import common_unit
+from clstream.planning.tiling import common_unit
 from clstream.units import GIB, MIB
 
 _LARGEST_IN_MEMORY = 256 * MIB
@@ -71,6 +71,12 @@ class Schedule:
         if isinstance(node, Read | Host | Gather):
             return True
         return node in self.held and Goal(node) not in group.goals
+
+    def purpose(self, node: Node) -> str:
+        """What a held node is for. Counts are only a means to some statistic."""
+        later = (n for n in self.nodes if isinstance(n, Host) and n.name not in ("digits", "view"))
+        users = (n.name for n in later if node in n.inputs)
+        return f"counts for {next(users, 'percentiles')}" if isinstance(node, Count) else node.name
 
     def _is_at_hand(self, node: Node) -> bool:
         return isinstance(node, Host) or node in self.in_memory

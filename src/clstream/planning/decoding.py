@@ -6,7 +6,7 @@ from typing import NamedTuple
 from clstream.graph.io import Source
 from clstream.graph.links import Frame
 from clstream.graph.regions import Shape, ceil_div
-from clstream.plan.grid import Grid
+from clstream.planning.grid import Grid
 
 
 class Decoding(NamedTuple):

@@ -8,8 +8,8 @@ from clstream.graph.links import Frame, Link, Links, broadcast_links
 from clstream.graph.maps import Map
 from clstream.graph.nodes import Need, Node, Read, ordered, outline
 from clstream.graph.views import View
-from clstream.plan.fusion import fuse
-from clstream.plan.steps import Operand, Role, Routine, Step
+from clstream.planning.fusion import fuse
+from clstream.planning.steps import Operand, Role, Routine, Step
 
 Frames = tuple[Frame, ...]
 

@@ -9,16 +9,16 @@ from clstream.graph.dtypes import FLOAT64
 from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce
 from clstream.graph.regions import ceil_div, periods, whole
-from clstream.plan.expansion import expand
-from clstream.plan.limits import Limits
-from clstream.plan.lowering import lower
-from clstream.plan.passes import Pass
-from clstream.plan.schedule import Goal, Group, Schedule
-from clstream.plan.steps import Routine, Step
-from clstream.plan.tiling import Fit, fit
+from clstream.planning.expansion import expand
+from clstream.planning.limits import Limits
+from clstream.planning.lowering import lower
+from clstream.planning.passes import Pass
+from clstream.planning.schedule import Goal, Group, Schedule
+from clstream.planning.steps import Routine, Step
+from clstream.planning.tiling import Fit, fit
 from clstream.units import show_bytes
 
-# A pass that asks for its sources this many times over may be quicker cut in two.
+# A pass that repeats its work this many times may be quicker cut in two.
 _WASTEFUL = 2.5
 
 
@@ -125,10 +125,7 @@ def _seconds(fits: list[Fit]) -> float:
 def _remedy(found: Fit) -> Node | None:
     """Where to cut a pass that spends most of its time on halos."""
     sweep = found.best or found.nearest
-    once = replace(sweep.grid, tile=sweep.grid.domain)
-    steps = [step for step in sweep.routine.steps if step.work]
-    asked, needed = (sum(g.swept(s.frames, s.domain) for s in steps) for g in (sweep.grid, once))
-    return _middle(sweep.routine) if asked > _WASTEFUL * needed else None
+    return _middle(sweep.routine) if sweep.repetition > _WASTEFUL else None
 
 
 def _reach(routine: Routine, step: Step) -> int:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from clstream.graph.io import Sink
 from clstream.graph.regions import Shape
-from clstream.plan.grid import Grid
-from clstream.plan.limits import Limits
-from clstream.plan.passes import Pass
-from clstream.plan.steps import Routine
+from clstream.planning.grid import Grid
+from clstream.planning.limits import Limits
+from clstream.planning.passes import Pass
+from clstream.planning.steps import Routine
 
 # Kernels index with 32-bit integers.
 LARGEST_REGION = 1 << 28

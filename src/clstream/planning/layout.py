@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from clstream.graph.custom import Custom
 from clstream.graph.regions import ceil_div
-from clstream.plan.grid import Grid
-from clstream.plan.limits import Limits, Transfer
-from clstream.plan.steps import Routine
+from clstream.planning.grid import Grid
+from clstream.planning.limits import Limits, Transfer
+from clstream.planning.steps import Routine
 from clstream.units import MIB
 
 ALARM = -1

@@ -1,6 +1,6 @@
 """One sweep over the sources, with what it takes in memory and time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
@@ -8,11 +8,11 @@ from clstream.graph.io import Sink, Source
 from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce
 from clstream.graph.regions import Shape, ceil_div, size_of, whole
-from clstream.plan.decoding import Decoding, decoding
-from clstream.plan.grid import Grid
-from clstream.plan.layout import Layout, lay_out
-from clstream.plan.limits import Limits
-from clstream.plan.steps import Routine, Step
+from clstream.planning.decoding import Decoding, decoding
+from clstream.planning.grid import Grid
+from clstream.planning.layout import Layout, lay_out
+from clstream.planning.limits import Limits
+from clstream.planning.steps import Routine, Step
 from clstream.units import GIB, KIB, MIB
 
 # Rough rates, which only have to rank tile shapes. Bytes a second, unless named otherwise.
@@ -95,6 +95,14 @@ class Pass:
     @property
     def bytes_written(self) -> int:
         return sum(n.nbytes for n, sink in self.targets if sink)
+
+    @property
+    def repetition(self) -> float:
+        """How many times over its steps are computed, because halos overlap."""
+        steps = [step for step in self.routine.steps if step.work]
+        grids = self.grid, replace(self.grid, tile=self.grid.domain)
+        asked, needed = (sum(grid.swept(s.frames, s.domain) for s in steps) for grid in grids)
+        return asked / needed
 
     @cached_property
     def seconds(self) -> float:

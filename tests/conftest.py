@@ -4,8 +4,14 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from clstream.planning import tiling
+
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -17,3 +23,17 @@ def data():
     if not folder:
         pytest.skip("CLSTREAM_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def tile_limit(monkeypatch):
+    """Call it with the most elements that a tile may have."""
+    return lambda elements: monkeypatch.setattr(tiling, "LARGEST_TILE", elements)
+
+
+@pytest.fixture(scope="session")
+def doubles():
+    """Whether the device under test takes float64 arrays."""
+    from clstream.device import discovery
+
+    return discovery.choose("auto").doubles

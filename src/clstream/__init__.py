@@ -1,1 +1,26 @@
 """NumPy and scipy.ndimage on arrays larger than video memory, on any OpenCL device."""
+
+from os import PathLike as _PathLike
+from typing import Any as _Any
+
+from clstream import ops
+from clstream.api import Output, compute, open, plan, store
+from clstream.array import Array, asarray
+from clstream.errors import ClstreamError, ClstreamWarning
+from clstream.ops import *  # noqa: F403
+from clstream.planning.summary import Plan
+from clstream.runtime.report import Report
+
+__all__ = ["Array", "ClstreamError", "ClstreamWarning", "Output", "Plan", "Report"]
+__all__ += ["asarray", "compute", "open", "plan", "run", "store"]
+__all__ += ops.__all__
+
+
+def run(config_path: "str | _PathLike[str]", **options: _Any) -> Report:
+    """Run a config, as `clstream run` does. An option given here beats the file's.
+
+    Outputs marked `print` are in the report's `values`.
+    """
+    from clstream import config
+
+    return config.run(config_path, **options)

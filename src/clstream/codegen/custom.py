@@ -12,7 +12,7 @@ from clstream.codegen.kernel import Command, Kernel, Launch, Setting, packed
 from clstream.codegen.placement import Placed
 from clstream.graph.custom import Custom
 from clstream.graph.regions import shape_of, size_of
-from clstream.plan.layout import ALARM
+from clstream.planning.layout import ALARM
 
 # File names never become source: this stands for the name, and messages put it back.
 USER_FILE = "cls_user_kernel"

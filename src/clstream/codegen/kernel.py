@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from clstream.codegen.placement import Placed
 from clstream.graph.regions import Shape, ceil_div, cut, shape_of, slab_shape, whole
-from clstream.plan.limits import Limits
-from clstream.plan.steps import Step
+from clstream.planning.limits import Limits
+from clstream.planning.steps import Step
 
 # Short enough for a display driver's watchdog on a slow GPU.
 _OPERATIONS_A_LAUNCH = 1 << 34

@@ -17,7 +17,7 @@ from clstream.graph.quantiles import LineQuantile
 from clstream.graph.reductions import Count, Fold
 from clstream.graph.regions import Region, whole
 from clstream.graph.windows import Bin, Window
-from clstream.plan.passes import Pass
+from clstream.planning.passes import Pass
 
 
 class Script:

@@ -8,7 +8,7 @@ from typing import Any
 
 from clstream.device.buffers import Buffer, Bytes, charged
 from clstream.device.opencl import cl, doing
-from clstream.plan.layout import Layout
+from clstream.planning.layout import Layout
 
 # More passes at once than this cannot use the device better, and would only pin more memory.
 _MOST_LEASES = 4

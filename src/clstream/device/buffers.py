@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream.device.opencl import cl
-from clstream.plan.layout import Block
+from clstream.planning.layout import Block
 
 Bytes = NDArray[np.uint8]
 _READ_WRITE = cl.map_flags.READ | cl.map_flags.WRITE

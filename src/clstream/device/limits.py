@@ -3,7 +3,7 @@
 from clstream.device import free_memory
 from clstream.device.discovery import Device
 from clstream.options import Options
-from clstream.plan.limits import Limits, Transfer
+from clstream.planning.limits import Limits, Transfer
 from clstream.units import MIB
 
 

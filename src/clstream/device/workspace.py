@@ -11,7 +11,7 @@ from clstream.device.allocator import Lease
 from clstream.device.buffers import Bytes
 from clstream.device.opencl import cl, doing
 from clstream.device.programs import Program
-from clstream.plan.layout import ALARM, Layout
+from clstream.planning.layout import ALARM, Layout
 
 
 class Enqueued(NamedTuple):

@@ -100,7 +100,7 @@ class Schedule:
         unit = common_unit(domain, [self._unit(goal)])
         for group in sorted(self.groups, key=lambda group: -group.level):
             if group.domain == domain and (
-                group.level == level or may_wait and group.level > level
+                group.level == level or (may_wait and group.level > level)
             ):
                 joint = common_unit(domain, [group.unit, unit])
                 if prod(joint) <= max(prod(unit), prod(group.unit), self._host_memory // 1024):

@@ -16,7 +16,7 @@ from clstream.graph.maps import Map
 from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce, State
 from clstream.graph.regions import Region, cut, overlap, shape_of, size_of, slab_shape, slices
-from clstream.plan.grid import Tile
+from clstream.planning.grid import Tile
 from clstream.runtime.crew import Crew
 from clstream.units import MIB
 

@@ -1,22 +1,27 @@
 """Running passes on a device of this process."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
 
+from clstream.codegen.script import Script
+from clstream.device import discovery
 from clstream.device.buffers import Bytes
-from clstream.device.discovery import Device
 from clstream.device.executor import executor_for
+from clstream.device.limits import limits_for
+from clstream.graph.custom import Custom
 from clstream.graph.io import Sink, Writer
 from clstream.graph.reductions import Reduce
 from clstream.graph.regions import Region
-from clstream.plan.grid import Tile
-from clstream.plan.passes import Pass
+from clstream.options import Options
+from clstream.planning.grid import Tile
+from clstream.planning.passes import Pass
+from clstream.planning.planner import Course
+from clstream.runtime.building import build
 from clstream.runtime.collectors import ArrayWriter, Collector, Reducing, Storing, finishing
 from clstream.runtime.crew import Crew
 from clstream.runtime.events import Listener, PassFinished
 from clstream.runtime.ledger import Ledger
-from clstream.runtime.runner import Target
+from clstream.runtime.runner import Streamer, Target
 from clstream.runtime.scheduler import Supplies, stream
 
 
@@ -27,32 +32,39 @@ class Discarding:
         pass
 
 
-@dataclass(frozen=True)
-class LocalStreamer:
-    device: Device
-    ledger: Ledger
-    listeners: Sequence[Listener]
-    planned_bytes: int
+class LocalSite:
+    def __init__(self, options: Options, notify: Callable[[str], None]) -> None:
+        self._device = discovery.choose(options.device, notify)
+        self.name = self._device.name
+        self.limits = limits_for(self._device, options)
 
-    def __call__(
-        self, sweep: Pass, region: Region, supplies: Supplies, targets: Sequence[Target]
-    ) -> PassFinished:
-        collectors = [self._collector(sweep, region, target) for target in targets]
-        executor = executor_for(self.device.handle)
-        return stream(
-            sweep, region, supplies, collectors, executor, self.listeners, self.planned_bytes
-        )
+    def check(self, course: Course) -> None:
+        """Compile the user's own kernels, so that a mistake in one is found before any work."""
+        for sweep in course.passes:
+            if any(isinstance(step.node, Custom) for step in sweep.routine.steps):
+                build(
+                    executor_for(self._device.handle), Script(sweep).kernels.values(), sweep.threads
+                )
 
-    def _collector(self, sweep: Pass, region: Region, target: Target) -> Collector:
-        node, place, missing = target
-        if not missing:
-            return Discarding()
-        writer: Writer = (
-            self.ledger.writer(place) if isinstance(place, Sink) else ArrayWriter(place)
-        )
-        if isinstance(node, Reduce):
-            return Reducing(node, region, sweep.limits.doubles, finishing(node, writer))
-        if not isinstance(place, Sink):
-            return Storing(node, writer, missing)
-        assembles = not sweep.grid.is_aligned(place.unit)
-        return Storing(node, writer, missing, assembles, partial(self.ledger.finished, place))
+    def streamer(self, course: Course, ledger: Ledger, listener: Listener) -> Streamer:
+        def run(
+            sweep: Pass, region: Region, supplies: Supplies, targets: Sequence[Target]
+        ) -> PassFinished:
+            collectors = [_collector(sweep, region, target, ledger) for target in targets]
+            executor, keep = executor_for(self._device.handle), course.device_bytes
+            return stream(sweep, region, supplies, collectors, executor, [listener], keep)
+
+        return run
+
+
+def _collector(sweep: Pass, region: Region, target: Target, ledger: Ledger) -> Collector:
+    node, place, missing = target
+    if not missing:
+        return Discarding()
+    writer: Writer = ledger.writer(place) if isinstance(place, Sink) else ArrayWriter(place)
+    if isinstance(node, Reduce):
+        return Reducing(node, region, sweep.limits.doubles, finishing(node, writer))
+    if not isinstance(place, Sink):
+        return Storing(node, writer, missing)
+    assembles = not sweep.grid.is_aligned(place.unit)
+    return Storing(node, writer, missing, assembles, partial(ledger.finished, place))

@@ -9,7 +9,7 @@ from clstream.graph.io import Source
 from clstream.graph.nodes import Host, Node, Read, ordered
 from clstream.graph.selections import picked_source
 from clstream.graph.views import Gather
-from clstream.plan.steps import Routine
+from clstream.planning.steps import Routine
 from clstream.runtime.scheduler import Supplies
 from clstream.storage.memory_source import memory_source
 

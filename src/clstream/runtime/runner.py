@@ -1,7 +1,6 @@
 """Running a course: the passes that are still needed, on the regions that are still to do."""
 
 from collections.abc import Callable, Sequence
-
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +10,9 @@ from clstream.graph.io import Sink
 from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce
 from clstream.graph.regions import Region, ceil_div, size_of, slices, whole, without
-from clstream.plan.passes import Pass
-from clstream.plan.planner import Course
-from clstream.plan.tiling import common_unit
+from clstream.planning.passes import Pass
+from clstream.planning.planner import Course
+from clstream.planning.tiling import common_unit
 from clstream.runtime.events import Event, PassFinished, PassStarted, TilesDone
 from clstream.runtime.ledger import Ledger
 from clstream.runtime.results import Results

@@ -22,9 +22,9 @@ from clstream.device.workspace import Workspace
 from clstream.errors import JobError
 from clstream.graph.io import Reader, Source, Task
 from clstream.graph.regions import Region, periods, shape_of, size_of, slices
-from clstream.plan.grid import Tile
-from clstream.plan.layout import ALARM
-from clstream.plan.passes import Pass
+from clstream.planning.grid import Tile
+from clstream.planning.layout import ALARM
+from clstream.planning.passes import Pass
 from clstream.runtime.building import build
 from clstream.runtime.collectors import Collector, elements
 from clstream.runtime.crew import Crew

@@ -1,0 +1,146 @@
+"""Opening arrays and asking for results."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from clstream.array import Array, asarray, from_source
+from clstream.errors import ClstreamWarning, InputError, UnsupportedError
+from clstream.graph.dtypes import fitted, parse_dtype
+from clstream.graph.maps import stored_as
+from clstream.graph.nodes import Node, Read, ordered
+from clstream.graph.regions import Shape
+from clstream.planning.summary import Plan
+from clstream.runtime.report import Report
+from clstream.storage.sources import open_source
+
+if TYPE_CHECKING:
+    from clstream.execute import Job
+    from clstream.options import Options
+
+
+def open(location: str | PathLike[str], *, decode: bool = True) -> Array:
+    """A lazy array on a file. `decode` unpacks by `scale_factor`, `_FillValue` and their kin.
+
+    >>> np.save("ones.npy", np.ones((4, 256), "uint8"))
+    >>> cs.open("ones.npy")
+    <clstream.Array (4, 256) uint8, 1 KiB>
+    """
+    return from_source(open_source(location), decode)
+
+
+class Output:
+    """One result and where it goes: a location, or an open array that takes slice assignment.
+
+    `dtype` rounds to nearest and clamps; in an integer type NaN becomes `fill_value`.
+    `compression` is gzip, zstd, lz4, blosc or bitshuffle, with its `level`.
+
+    >>> x = cs.asarray(np.array([0.4, 1.6, 300], "float32"))
+    >>> report = cs.store(cs.Output(x, "small.npy", dtype="uint8"))
+    >>> np.load("small.npy")
+    array([  0,   2, 255], dtype=uint8)
+    """
+
+    def __init__(
+        self,
+        array: Any,
+        target: Any,
+        *,
+        dtype: Any = None,
+        chunks: int | Sequence[int] | None = None,
+        compression: str | None = None,
+        level: int | None = None,
+        shuffle: bool = True,
+        fill_value: float | None = None,
+    ) -> None:
+        from clstream.storage.sinks import make_sink, target_dtype
+
+        x, own = asarray(array), target_dtype(target)
+        stored = parse_dtype(next(t for t in (dtype, own, x.dtype) if t is not None))
+        if fill_value is not None:
+            fill_value = fitted(fill_value, stored, "fill_value")
+        self._node = stored_as(x._node, stored, fill_value)
+        self._sink = make_sink(
+            target,
+            shape=x.shape,
+            dtype=stored,
+            labels=x._labels,
+            like_chunks=_chunks_like(x._node),
+            chunks=chunks,
+            compression=compression,
+            level=level,
+            shuffle=shuffle,
+            fill_value=fill_value,
+        )
+
+    def __repr__(self) -> str:
+        return f"<clstream.Output {self._sink.name} {self._sink.shape} {self._sink.dtype}>"
+
+
+def compute(*arrays: Any, **options: Any) -> tuple[Any, ...]:
+    """NumPy results. Arrays computed together share reads and passes where their shapes allow.
+
+    >>> x = cs.asarray(np.arange(5))
+    >>> cs.compute(x.min(), x.max())
+    (np.int64(0), np.int64(4))
+    """
+    if any(isinstance(array, Output) for array in arrays):
+        raise UnsupportedError("compute takes arrays. An Output goes to store.")
+    values = {str(position): array for position, array in enumerate(arrays)}
+    return tuple(_finished(job([], values, _parsed(options))).values.values())
+
+
+def store(*outputs: Output, **options: Any) -> Report:
+    """Stream the outputs to their targets, or continue doing so after an interruption.
+
+    >>> cs.store(cs.Output(np.ones((8, 8), "uint8"), "ones.h5::/data")).bytes_written
+    64
+    """
+    if not outputs or not all(isinstance(output, Output) for output in outputs):
+        raise InputError("store takes one or more Outputs: cs.store(cs.Output(x, 'out.h5::/x')).")
+    return _finished(job(outputs, {}, _parsed(options)))
+
+
+def plan(*outputs_or_arrays: Any, **options: Any) -> Plan:
+    """Check all that `store` or `compute` would, and say how it would be done. Writes nothing.
+
+    >>> x = cs.asarray(np.arange(5))
+    >>> cs.plan(x - x.mean()).passes
+    2
+    """
+    outputs = [item for item in outputs_or_arrays if isinstance(item, Output)]
+    arrays = {str(i): x for i, x in enumerate(outputs_or_arrays) if not isinstance(x, Output)}
+    return job(outputs, arrays, _parsed(options)).plan()
+
+
+def to_dask(array: Array, chunks: Any = None, **options: Any) -> Any:
+    from clstream.cluster.graphs import as_dask_array
+
+    return as_dask_array(array._node, chunks, _parsed(options))
+
+
+def job(outputs: Sequence[Output], values: Mapping[str, Any], options: "Options") -> "Job":
+    from clstream.execute import Job
+
+    nodes = {name: asarray(value)._node for name, value in values.items()}
+    return Job([(output._node, output._sink) for output in outputs], nodes, options)
+
+
+def _parsed(keywords: dict[str, Any]) -> "Options":
+    from clstream.options import parse_options
+
+    return parse_options(keywords)
+
+
+def _finished(job: "Job") -> Report:
+    report = job.run()
+    for text in report.warnings:
+        warnings.warn(text, ClstreamWarning, stacklevel=3)
+    return report
+
+
+def _chunks_like(node: Node) -> Shape | None:
+    """The chunks of an input of the same shape, which the output may as well share."""
+    reads = (x for x in ordered([node]) if isinstance(x, Read) and x.shape == node.shape)
+    return next((x.source.chunks for x in reads if x.source.chunks), None)

@@ -1,0 +1,180 @@
+"""A job, from its checks to its published outputs."""
+
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from itertools import groupby
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from clstream.device.opencl import OutOfMemoryError
+from clstream.errors import BudgetError, JobError
+from clstream.graph.io import Sink, Source
+from clstream.graph.nodes import Host, Node, Read, digest, ordered
+from clstream.graph.selections import underlying
+from clstream.options import Options
+from clstream.planning.limits import Limits
+from clstream.planning.planner import Course, make_course
+from clstream.planning.schedule import Goal
+from clstream.planning.summary import Plan
+from clstream.runtime import progress
+from clstream.runtime.events import Event, Listener, Notice
+from clstream.runtime.ledger import Ledger
+from clstream.runtime.local import LocalSite
+from clstream.runtime.report import Report, Reporter
+from clstream.runtime.runner import Runner, Streamer
+from clstream.storage.delivery import Delivery, Recipe
+from clstream.units import show_bytes
+
+_MOST_STEPS_RECORDED = 200
+_said: set[str] = set()
+
+
+class Site(Protocol):
+    """Where passes run: on a device here, or on a cluster."""
+
+    name: str
+    limits: Limits
+
+    def check(self, course: Course) -> None:
+        """Refuse what would fail there."""
+
+    def streamer(self, course: Course, ledger: Ledger, listener: Listener) -> Streamer: ...
+
+
+class Job:
+    def __init__(
+        self, outputs: Sequence[tuple[Node, Sink]], values: Mapping[str, Node], options: Options
+    ) -> None:
+        self._outputs, self._values, self._options = outputs, values, options
+
+    def plan(self) -> Plan:
+        delivery = self._delivery()
+        with self._site() as site:
+            course = self._course(delivery, site, site.limits)
+        notes = [*_already_done(delivery), *delivery.notes]
+        return Plan(course, site.limits, site.name, delivery.disk_bytes, notes)
+
+    def run(self, listeners: Sequence[Listener] = ()) -> Report:
+        started, options = time.perf_counter(), self._options
+        delivery = self._delivery()
+        with ExitStack() as stack:
+            site = stack.enter_context(self._site())
+            limits = site.limits
+            course = self._course(delivery, site, limits)
+            report = Report(site.name, limits.transfer, limits.queues, course.device_bytes)
+            listeners = [Reporter(report, limits.threads), _print_notices, *listeners]
+            if progress.wanted(options.progress):
+                listeners.append(stack.enter_context(closing(progress.Progress())))
+
+            def publish(event: Event) -> None:
+                for listener in listeners:
+                    listener(event)
+
+            ledger = stack.enter_context(
+                Ledger(delivery, scratch=options.scratch, sync=options.sync)
+            )
+            for text in (*_already_done(delivery), *ledger.notes):
+                publish(Notice(text))
+            while True:
+                try:
+                    values = Runner(course, ledger, publish).run(
+                        site.streamer(course, ledger, publish)
+                    )
+                    break
+                except OutOfMemoryError as error:
+                    limits = replace(limits, device_memory=course.device_bytes // 2)
+                    course = self._smaller(delivery, site, limits, error, publish)
+                    report.planned_device_bytes, report.passes = course.device_bytes, 0
+            for _, sink in course.goals:
+                if sink and (count := ledger.nans(sink)):
+                    publish(Notice(_lost_nans(sink, count), warning=True))
+            ledger.publish()
+        report.values = dict(
+            zip(self._values, map(_returned, self._values.values(), values), strict=True)
+        )
+        report.seconds = time.perf_counter() - started
+        return report
+
+    def _delivery(self) -> Delivery:
+        roots = [*(node for node, _ in self._outputs), *self._values.values()]
+        sinks = [sink for _, sink in self._outputs]
+        recipes = [_recipe(node, sink) for node, sink in self._outputs]
+        return Delivery(sinks, _sources(ordered(roots)), recipes, overwrite=self._options.overwrite)
+
+    @contextmanager
+    def _site(self) -> Iterator[Site]:
+        if self._options.scheduler is None and self._options.device != "all":
+            yield LocalSite(self._options, _say_once)
+        else:
+            from clstream.cluster.site import cluster_site
+
+            with cluster_site(self._options) as site:
+                yield site
+
+    def _course(self, delivery: Delivery, site: Site, limits: Limits) -> Course:
+        goals = [Goal(node, sink) for node, sink in self._outputs if sink not in delivery.done]
+        course = make_course([*goals, *map(Goal, self._values.values())], limits)
+        site.check(course)
+        return course
+
+    def _smaller(
+        self, delivery: Delivery, site: Site, limits: Limits, error: Exception, publish: Listener
+    ) -> Course:
+        try:
+            course = self._course(delivery, site, limits)
+        except BudgetError:
+            raise JobError(f"{error} Close other programs that use it, and run again.") from error
+        size = show_bytes(course.device_bytes)
+        text = f"The device had less free memory than planned, so the job went on with {size}."
+        publish(Notice(text, warning=True))
+        return course
+
+
+def _sources(nodes: list[Node]) -> list[Source]:
+    found = (s for node in nodes if isinstance(node, Read) for s in underlying(node.source))
+    return list({(source.token, source.files): source for source in found}.values())
+
+
+def _recipe(node: Node, sink: Sink) -> Recipe:
+    nodes = ordered([node])
+    sources = _sources(nodes)
+    names = [name for name, _ in groupby(n.name for n in nodes if n.inputs)]
+    if len(names) > _MOST_STEPS_RECORDED:
+        names[_MOST_STEPS_RECORDED:] = ["..."]
+    return Recipe(
+        digest(node, sink.token) if all(source.durable for source in sources) else None,
+        ", ".join(names) or "copy",
+        tuple(source.name for source in sources),
+        tuple(source.token for source in sources),
+    )
+
+
+def _returned(node: Node, value: NDArray[Any]) -> Any:
+    """What the host works out may be a view of the graph's own tables."""
+    return (value.copy() if isinstance(node, Host) else value)[()]
+
+
+def _already_done(delivery: Delivery) -> list[str]:
+    return sorted(f"{sink.name} already holds this result." for sink in delivery.done)
+
+
+def _lost_nans(sink: Sink, count: int) -> str:
+    return (
+        f"{sink.name}: {count:,} NaN{'s' * (count > 1)} became 0 in {sink.dtype}. "
+        "Give the output a fill_value, or a float dtype."
+    )
+
+
+def _say_once(text: str) -> None:
+    if text not in _said:
+        _said.add(text)
+        print(text, file=sys.stderr)
+
+
+def _print_notices(event: Event) -> None:
+    if isinstance(event, Notice) and not event.warning:
+        print(event.text, file=sys.stderr)

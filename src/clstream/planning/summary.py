@@ -1,0 +1,182 @@
+"""A plan as its user sees it."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from html import escape
+from itertools import groupby
+from math import prod
+from typing import Any
+
+from clstream.graph.io import Sink, Source
+from clstream.graph.packing import PackedRead
+from clstream.graph.selections import underlying
+from clstream.planning.limits import Limits
+from clstream.planning.passes import Pass
+from clstream.planning.planner import Course
+from clstream.planning.steps import Step
+from clstream.units import show_bytes, show_shape
+
+_WIDTH = 80
+_MOST_LISTED = 24
+_WASTEFUL = 2
+
+
+class Plan:
+    """What a job would do. Print it, or take `as_dict()`, whose keys are also attributes."""
+
+    def __init__(
+        self, course: Course, limits: Limits, device: str, disk_bytes: int, notes: Sequence[str]
+    ) -> None:
+        self._course, self._limits = course, limits
+        self._reads = [step for sweep in course.passes for step, _ in sweep.reads]
+        sinks = [sink for _, sink in course.goals if sink]
+        self.device, self.transfer, self.queues = device, limits.transfer, limits.queues
+        self.passes = len(course.passes)
+        self.tiles = sum(sweep.tiles for sweep in course.passes)
+        self.bytes_read = sum(sweep.bytes_read for sweep in course.passes)
+        self.bytes_written = sum(prod(sink.shape) * sink.dtype.itemsize for sink in sinks)
+        self.chunks_decoded = round(sum(d.decodes for p in course.passes for _, d in p.decodings))
+        self.planned_device_bytes, self.device_memory = course.device_bytes, limits.device_memory
+        self.planned_host_bytes, self.host_memory = course.host_bytes, limits.host_memory
+        self.disk_bytes, self.scratch_bytes = disk_bytes, course.scratch_bytes
+        self.inputs = list(map(_stored, self._sources()))
+        self.outputs = list(map(_stored, sinks))
+        self.schedule = [self._described(sweep) for sweep in course.passes]
+        self.notes = list(notes)
+        self.warnings = list(dict.fromkeys(text for p in course.passes for text in _advice(p)))
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
+    def _sources(self) -> list[Source]:
+        sources = (s for step in self._reads if step.source for s in underlying(step.source))
+        return list({source.token: source for source in sources}.values())
+
+    def _described(self, sweep: Pass) -> dict[str, Any]:
+        decodings = [entry for _, entry in sweep.decodings]
+        return {
+            "purpose": ", ".join(dict.fromkeys(self._reasons(sweep))),
+            "steps": _step_names(sweep.routine.steps),
+            "tiles": sweep.tiles,
+            "tile": list(sweep.grid.tile),
+            "halo": list(sweep.routine.halo),
+            "device_bytes": sweep.layout.device_bytes,
+            "host_bytes": sweep.host_bytes,
+            "bytes_read": sweep.bytes_read,
+            "bytes_written": sweep.bytes_written,
+            "decodes_per_chunk": max((d.decodes / d.chunks for d in decodings), default=None),
+        }
+
+    def _reasons(self, sweep: Pass) -> Iterator[str]:
+        schedule = self._course.schedule
+        for node, sink in sweep.targets:
+            if sink:
+                yield f"write {sink.name}"
+            elif node not in schedule.held or (node, None) in self._course.goals:
+                yield f"compute {node.name}"
+            else:
+                place = "memory" if node in schedule.in_memory else "scratch"
+                yield f"{schedule.purpose(node)} (to {place})"
+
+    def _lines(self) -> Iterator[str]:
+        queues = f"{self.queues} queue{'s' * (self.queues > 1)}"
+        yield from _field("Device", f"{self.device}; {self.transfer}, {queues}", 0)
+        packed = {s.source.name for s in self._reads if isinstance(s.node, PackedRead) and s.source}
+        for title, arrays in (("Inputs", self.inputs), ("Outputs", self.outputs)):
+            yield from ["", title] if arrays else []
+            for array in arrays[:_MOST_LISTED]:
+                yield f"  {array['location']}"
+                size = (
+                    f"{show_shape(array['shape'])} {array['dtype']}, {show_bytes(array['bytes'])}"
+                )
+                unpacked = "; unpacked by its attributes" * (array["location"] in packed)
+                yield from _field("", f"{size}; {array['route']}{unpacked}", 4, 0)
+            if len(arrays) > _MOST_LISTED:
+                yield f"  and {len(arrays) - _MOST_LISTED} more"
+        for number, entry in enumerate(self.schedule, 1):
+            yield ""
+            yield from _field(f"Pass {number}", entry["purpose"], 0)
+            yield from _pass_lines(entry)
+        yield ""
+        device = f"{show_bytes(self.planned_device_bytes)} of {show_bytes(self.device_memory)}"
+        host = f"{show_bytes(self.planned_host_bytes)} of {show_bytes(self.host_memory)}"
+        yield from _field("Memory", f"device {device}; host {host}", 0)
+        yield from _field("Data", _traffic(self.bytes_read, self.bytes_written), 0)
+        if self.disk_bytes or self.scratch_bytes:
+            scratch = f", and {show_bytes(self.scratch_bytes)} of scratch" * bool(
+                self.scratch_bytes
+            )
+            yield from _field("Disk", f"needs {show_bytes(self.disk_bytes)}{scratch}", 0)
+        for label, texts in (("Note", self.notes), ("Advice", self.warnings)):
+            for text in texts:
+                yield from _field(label, text, 0)
+
+
+def _stored(array: Source | Sink) -> dict[str, Any]:
+    return {
+        "location": array.name,
+        "shape": list(array.shape),
+        "dtype": str(array.dtype),
+        "bytes": prod(array.shape) * array.dtype.itemsize,
+        "route": array.route,
+    }
+
+
+def _step_names(steps: Sequence[Step]) -> list[str]:
+    """Steps that are one kernel are in brackets."""
+    names = []
+    for step in steps:
+        fused = [name for name, _ in groupby(node.name for node in step.fused)]
+        if step.role == "compute":
+            names.append(f"({', '.join(fused)})" if len(fused) > 1 else step.node.name)
+    runs = [(name, len(list(run))) for name, run in groupby(names)]
+    return [name + f" x{count}" * (count > 1) for name, count in runs]
+
+
+def _pass_lines(entry: dict[str, Any]) -> Iterator[str]:
+    steps = entry["steps"][:_MOST_LISTED] + ["..."] * (len(entry["steps"]) > _MOST_LISTED)
+    yield from _field("steps", " > ".join(steps) or "copy")
+    halo = f"; halo {', '.join(map(str, entry['halo']))}" * any(entry["halo"])
+    yield from _field("tiles", f"{entry['tiles']:,} of {show_shape(entry['tile'])}{halo}")
+    sizes = show_bytes(entry["device_bytes"]), show_bytes(entry["host_bytes"])
+    yield from _field("memory", "device {}; host {}".format(*sizes))
+    decodes = entry["decodes_per_chunk"]
+    decoding = f"; {decodes:.2f} decodes a chunk" if decodes else ""
+    yield from _field("data", _traffic(entry["bytes_read"], entry["bytes_written"]) + decoding)
+
+
+def _traffic(read: int, written: int) -> str:
+    return f"reads {show_bytes(read)}" + f", writes {show_bytes(written)}" * bool(written)
+
+
+def _field(label: str, text: str, indent: int = 2, column: int = 10) -> list[str]:
+    head = (" " * indent + label).ljust(column)
+    return textwrap.wrap(
+        text,
+        _WIDTH,
+        initial_indent=head,
+        subsequent_indent=" " * len(head),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _advice(sweep: Pass) -> Iterator[str]:
+    for source, entry in sweep.decodings:
+        if entry.decodes > _WASTEFUL * entry.chunks:
+            yield (
+                f"The chunks of {source.name} ({show_shape(source.chunks or ())}) cut across the "
+                f"tiles, so each is decoded {entry.decodes / entry.chunks:.0f} times. Raise "
+                f"host_memory, or first store a copy in chunks nearer {show_shape(sweep.grid.tile)}."
+            )
+    if sweep.repetition > _WASTEFUL:
+        yield (
+            f"Halos make up most of each tile, so work is done {sweep.repetition:.0f} times over. "
+            "More device_memory allows larger tiles."
+        )

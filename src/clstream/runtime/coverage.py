@@ -9,7 +9,7 @@ _Face = tuple[int, int, Region]
 
 
 class Coverage:
-    """Disjoint boxes. Adding one takes constant time, and joins it to those it shares a face with."""
+    """Disjoint boxes. One that is added joins those it shares a face with, in constant time."""
 
     def __init__(self) -> None:
         self._boxes: dict[Region, None] = {}

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -68,7 +68,7 @@ class Ledger:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # The error that ended the job says more than one met while clearing up after it.
-        with suppress(Exception) if error else suppress(), self._stack:
+        with suppress(Exception) if error else nullcontext(), self._stack:
             self._recorder.stop()
 
     def remaining(self, sink: Sink) -> list[Region]:

@@ -50,7 +50,7 @@ class ArrayWriter:
             counts = slab_shape(units, TASK_BYTES // data.itemsize // int(np.prod(unit)))
             lengths = tuple(count * length for count, length in zip(counts, unit, strict=True))
         return [
-            partial(self._assign, piece, data[(*slices(piece, region), ...)])
+            partial(self._assign, piece, data[slices(piece, region) or ...])
             for piece in cut(region, lengths)
         ]
 
@@ -93,7 +93,14 @@ def array_sink(target: Any, shape: Shape, dtype: np.dtype[Any]) -> ArraySink:
             raise InputError(f"{name} keeps its data in other files. Store to those instead.")
     elif _is_a(target, "zarr", "Array"):
         # Two threads that each write part of a chunk or shard would undo each other's work.
-        unit, writable = target.shards or target.chunks or None, not target.read_only
+        unit = (
+            tuple(
+                max(1, min(n))
+                for n in zip(target.shards or target.chunks, target.shape, strict=True)
+            )
+            or None
+        )
+        writable = not target.read_only
         if root := getattr(target.store, "root", None):
             file = Path(root, target.path)
         name = str(file or name)

@@ -61,10 +61,10 @@ class Chunking:
         encoded = []
         for index, chunk in enumerate(batch):
             inside = overlap(chunk, whole(self.shape))
-            values = data[(*slices(inside, region), ...)]
+            values = data[slices(inside, region) or ...]
             if self.padded and inside != chunk:
                 buffers[index] = 0
-                buffers[(index, *slices(inside, chunk))] = values
+                buffers[index][slices(inside, chunk)] = values
                 values = buffers[index]
             elif not values.flags.c_contiguous:
                 packed = buffers[index].reshape(-1)[: values.size].reshape(values.shape)

@@ -1,6 +1,7 @@
 """How an output is made, and the record of that which the output carries."""
 
 import json
+from functools import cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -18,12 +19,17 @@ class Recipe(NamedTuple):
     def record(self) -> str:
         return json.dumps(
             {
-                "version": version("clstream"),
+                "version": _version(),
                 "fingerprint": self.fingerprint,
                 "sources": self.sources,
                 "steps": self.steps,
             }
         )
+
+
+@cache
+def _version() -> str:
+    return version("clstream")
 
 
 def fingerprint_in(record: Any) -> str:

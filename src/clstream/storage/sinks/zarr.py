@@ -96,18 +96,19 @@ class ZarrStore(FolderDestination[ZarrSink]):
         super().sync(built)
 
     def publish(self, sealed: Path, sync: bool) -> None:
+        # Old arrays go first, so that none is ever seen with new coordinates.
+        for inner in reversed(self._arrays):
+            if (self.path / inner).exists():
+                (self.path / inner).replace(sealed.parent / f"replaced-{uuid4().hex}")
         for inner in self._arrays:
             # Of the groups that lead to an array, the first that is new brings all below it.
             way = [*reversed(Path(inner).parents), Path(inner)]
             step = next((step for step in way if node_at(self.path / step) is None), way[-1])
             new, place = sealed / step, self.path / step
-            if not new.exists():
-                continue
-            if place.exists():
-                place.replace(sealed.parent / f"replaced-{uuid4().hex}")
-            new.replace(place)
-            if sync:
-                sync_path(place.parent)
+            if new.exists():
+                new.replace(place)
+                if sync:
+                    sync_path(place.parent)
 
     def tidy(self) -> None:
         # Readers of a store with consolidated metadata would not see the new arrays otherwise.

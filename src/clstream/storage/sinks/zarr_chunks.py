@@ -1,4 +1,4 @@
-"""The chunk and shard files of a Zarr array, encoded and written without the library's event loop."""
+"""A Zarr array's chunk and shard files, written outside the library's one event loop."""
 
 import zlib
 from dataclasses import dataclass
@@ -112,7 +112,7 @@ class ZarrWriter(FolderWriter):
 
 
 def _shard(shard: Region, chunks: Shape, encoded: dict[Region, bytes]) -> list[bytes]:
-    """The chunks, then the place and size of each, with all ones for those past the array's edge."""
+    """The chunks, then the place and size of each, with all ones for those past the edge."""
     from numcodecs import CRC32C
 
     index = np.full((prod(map(len, shard)) // prod(chunks), 2), (1 << 64) - 1, "<u8")

@@ -3,9 +3,8 @@
 import json
 import posixpath
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +35,21 @@ def is_consolidated(store: Path) -> bool:
     return (store / ".zmetadata").exists()
 
 
+class _Names(NamedTuple):
+    """What the names in a group stand for."""
+
+    axes: dict[str, Axis]
+    taken: set[str]
+    our_coordinates: set[str]
+    """Those that are not among the axes have no user left, so new ones may replace them."""
+
+    def is_usable(self, name: str, axis: Axis) -> bool:
+        if name in self.axes:
+            return axis.equals(self.axes[name])
+        is_bare = axis.label.coordinates is None
+        return name not in self.taken and not (is_bare and name in self.our_coordinates)
+
+
 class Hierarchy:
     """What a job adds to a store, other than its outputs' chunks."""
 
@@ -43,8 +57,7 @@ class Hierarchy:
         self._store, self._version = store, version
         self._outputs = {sink.inner for sink in recipes}
         self._files: dict[str, Any] = {}
-        # For each group, its dimensions by name; None for a name that something else has taken.
-        self._groups: dict[str, dict[str, Axis | None]] = {}
+        self._groups: dict[str, _Names] = {}
         self.coordinates: list[str] = []
         for sink, recipe in recipes.items():
             self._add_output(sink, recipe)
@@ -81,8 +94,8 @@ class Hierarchy:
         group = posixpath.dirname(sink.inner)
         if group not in self._groups:
             self._groups[group] = self._existing(group)
-        known = self._groups[group]
-        axes = named_axes(sink.shape, labels, partial(_is_usable, known))
+        known = self._groups[group].axes
+        axes = named_axes(sink.shape, labels, self._groups[group].is_usable)
         for name, axis in axes.items():
             if name not in known and (values := axis.label.coordinates) is not None:
                 self.coordinates.append(posixpath.join(group, name))
@@ -117,27 +130,24 @@ class Hierarchy:
             **layout,
         )
 
-    def _existing(self, group: str) -> dict[str, Axis | None]:
+    def _existing(self, group: str) -> _Names:
         """The names in a group that outlive the arrays that this job replaces."""
         folder, prefix = self._store / group, posixpath.join(group, "")
         outputs = [path.removeprefix(prefix) for path in self._outputs if path.startswith(prefix)]
-        known: dict[str, Axis | None] = {path.partition("/")[0]: None for path in outputs}
-        others = [child for child in folder.glob("*") if child.name not in known]
-        nodes = {child.name: node_at(child) for child in others}
-        ours = [name for name, node in nodes.items() if _attr(node, RECORD) == OUR_DIMENSION]
-        for name, node in nodes.items():
-            if name not in ours:
-                known[name] = None
-        for name, node in nodes.items():
-            if name in ours:
-                continue
-            for axis, length in _dimensions_of(node).items():
-                values = nodes.get(axis)
-                if axis not in nodes and axis not in known:
-                    known[axis] = Axis(Dimension(axis), length)
-                elif list(_dimensions_of(values)) == [axis]:
-                    known[axis] = Axis(dimension(axis, length, values, values.attrs), length)
-        return known
+        taken = {path.partition("/")[0] for path in outputs}
+        nodes = {
+            child.name: node_at(child) for child in folder.glob("*") if child.name not in taken
+        }
+        ours = {name for name, node in nodes.items() if _attr(node, RECORD) == OUR_DIMENSION}
+        names = _Names({}, taken | (nodes.keys() - ours), ours)
+        for name in nodes.keys() - ours:
+            for axis, length in _dimensions_of(nodes[name]).items():
+                if axis not in nodes and axis not in taken:
+                    names.axes[axis] = Axis(Dimension(axis), length)
+                elif list(_dimensions_of(nodes.get(axis))) == [axis]:
+                    label = dimension(axis, length, nodes[axis], nodes[axis].attrs)
+                    names.axes[axis] = Axis(label, length)
+        return names
 
     def _compressor(self, compression: Compression | None, itemsize: int) -> Any:
         if compression is None:
@@ -153,11 +163,6 @@ class Hierarchy:
         if self._version == 3:
             return {"name": name, "configuration": settings}
         return {"id": name, **settings}
-
-
-def _is_usable(known: Mapping[str, Axis | None], name: str, axis: Axis) -> bool:
-    other = known.get(name)
-    return name not in known or (other is not None and axis.equals(other))
 
 
 def _dimensions_of(node: Any) -> dict[str, int]:

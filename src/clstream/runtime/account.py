@@ -92,11 +92,7 @@ class Account:
 
     def open(self) -> None:
         with writing(self.destination.path):
-            try:
-                self._resume()
-            except StartAfresh as reason:
-                if reason.args:
-                    self.notes.append(f"Starting {self.destination.path} afresh: {reason}.")
+            if self._journal.is_empty or not self._can_resume():
                 self._create()
             for sink, part in self._parts.items():
                 self.writers[sink] = self._writing.enter_context(closing(part.open(self._sync)))
@@ -183,9 +179,15 @@ class Account:
         self._journal.append([header.model_dump()], self._sync)
         self._adopt(header)
 
+    def _can_resume(self) -> bool:
+        try:
+            self._resume()
+        except StartAfresh as reason:
+            self.notes.append(f"Starting {self.destination.path} afresh: {reason}.")
+            return False
+        return True
+
     def _resume(self) -> None:
-        if self._journal.is_empty:
-            raise StartAfresh
         with closing(self._journal.replay()) as records:  # type: ignore[type-var]
             self._adopt(checked_header(next(records, None), self.destination, self._done))
             try:

@@ -80,6 +80,9 @@ def create_dataset(file: h5py.File, sink: FileSink) -> h5py.Dataset:
         # The netCDF library only extends groups that track their order.
         group = group[parent] if parent in group else group.create_group(parent, track_order=True)
     creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    if not sink.shape:
+        # h5py has no early allocation for a single number, but writing one allocates it.
+        return group.create_dataset(name, data=np.zeros((), sink.dtype))
     if sink.unit is None:
         creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
         return group.create_dataset(name, sink.shape, sink.dtype, dcpl=creation, fill_time="never")

@@ -26,7 +26,7 @@ class Clear(NamedTuple):
 
 
 class Launch(NamedTuple):
-    arguments: list[int | bytes]
+    arguments: Sequence[Any]
     """Buffers, by the step that fills them, and values."""
     size: Shape
     """Work-items along OpenCL's dimensions."""

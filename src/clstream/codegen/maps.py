@@ -61,7 +61,7 @@ class MapKernel(_PerElement):
         names = {x.node: f"x{i}_value" for i, x in enumerate(operands) if x.step is not None}
         # Single numbers are converted on the host, which has every type.
         self._numbers: dict[tuple[int, DType], str] = {}
-        statements = []
+        statements: list[str] = []
         for node in self._step.fused:
             terms = [
                 f"(({text.value_type(dtype)}){names[x]})"

@@ -23,7 +23,8 @@ def on_card(handle: Any) -> int:
     if "cl_nv_device_attribute_query" in handle.extensions:
         import pynvml
 
-        address = f"{handle.pci_domain_id_nv:08x}:{handle.pci_bus_id_nv:02x}:{handle.pci_slot_id_nv:02x}.0"
+        place = handle.pci_domain_id_nv, handle.pci_bus_id_nv, handle.pci_slot_id_nv
+        address = "{:08x}:{:02x}:{:02x}.0".format(*place)
         try:
             pynvml.nvmlInit()
             return int(

@@ -34,7 +34,7 @@ class Program:
             warnings.filterwarnings("ignore", category=cl.CompilerWarning)
             try:
                 # pyopencl's own cache leaves a lock behind if the process is killed.
-                built = cl.Program(self._context, self._source).build(options, cache_dir=False)  # type: ignore[arg-type]
+                built = cl.Program(self._context, self._source).build(options, cache_dir=False)
                 kernel = cl.Kernel(built, self.name)
             except cl.Error as error:
                 raise BuildError(str(error)) from None

@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Iterator
 from itertools import product
 from math import prod
+from typing import Any
+
+from numpy.typing import NDArray
 
 Shape = tuple[int, ...]
 Region = tuple[range, ...]
@@ -27,6 +30,13 @@ def slices(region: Region, within: Region | None = None) -> tuple[slice, ...]:
     """The index of `region` in an array that holds `within` (by default the whole array)."""
     origin = [span.start for span in within] if within else [0] * len(region)
     return tuple(slice(s.start - o, s.stop - o) for s, o in zip(region, origin, strict=True))
+
+
+def part_of(array: NDArray[Any], region: Region, within: Region | None = None) -> NDArray[Any]:
+    """A view of `region` in an array that holds `within`, even if it has no axes."""
+    index: Any = (*slices(region, within), ...)
+    part: NDArray[Any] = array[index]
+    return part
 
 
 def replaced(region: Region, axis: int, span: range) -> Region:

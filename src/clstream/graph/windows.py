@@ -185,6 +185,7 @@ def envelope(
     greatest: bool,
 ) -> Node:
     """Sums are exact where they can be, and the result is clamped to the type of `x`."""
+    dtype: DType
     narrow_integers = not is_float(x) and x.dtype.itemsize < 8
     if narrow_integers and np.all((heights == np.rint(heights)) & (abs(heights) < 2**53)):
         dtype = INT64

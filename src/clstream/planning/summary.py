@@ -173,7 +173,7 @@ def _advice(sweep: Pass) -> Iterator[str]:
             yield (
                 f"The chunks of {source.name} ({show_shape(source.chunks or ())}) cut across the "
                 f"tiles, so each is decoded {entry.decodes / entry.chunks:.0f} times. Raise "
-                f"host_memory, or first store a copy in chunks nearer {show_shape(sweep.grid.tile)}."
+                f"host_memory, or store a copy in chunks nearer {show_shape(sweep.grid.tile)}."
             )
     if sweep.repetition > _WASTEFUL:
         yield (

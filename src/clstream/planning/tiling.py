@@ -30,7 +30,7 @@ def fit(
     unit: Shape | None = None,
     domain: Shape | None = None,
 ) -> Fit:
-    """Cells are whole `unit`s. A `domain` smaller than the routine's plans for just a part of it."""
+    """Cells are whole `unit`s. A `domain` smaller than the routine's plans for a part of it."""
     domain = routine.domain if domain is None else domain
     unit = common_unit(domain, [unit])
     units = dict.fromkeys([unit, common_unit(domain, [unit, _chunk_unit(routine)])])

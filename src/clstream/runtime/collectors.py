@@ -15,7 +15,7 @@ from clstream.graph.io import Task, Writer
 from clstream.graph.maps import Map
 from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce, State
-from clstream.graph.regions import Region, cut, overlap, shape_of, size_of, slab_shape, slices
+from clstream.graph.regions import Region, cut, overlap, part_of, shape_of, size_of, slab_shape
 from clstream.planning.grid import Tile
 from clstream.runtime.crew import Crew
 from clstream.units import MIB
@@ -34,10 +34,11 @@ class ArrayWriter:
     region: Region | None = None
 
     def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
-        target = self.array[(*slices(region, self.region), ...)]
+        target = part_of(self.array, region, self.region)
         pieces = cut(region, slab_shape(data.shape, 4 * MIB // data.itemsize))
-        places = [(*slices(piece, region), ...) for piece in pieces]
-        return [partial(np.copyto, target[place], data[place]) for place in places]
+        return [
+            partial(np.copyto, *(part_of(a, p, region) for a in (target, data))) for p in pieces
+        ]
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Storing:
             region, data, nans = tile.cell, cell.data, cell.nans
         for wanted in self.wanted:
             if all(piece := overlap(region, wanted)):
-                part = np.asarray(data[(*slices(piece, region), ...)], order="C")
+                part = np.asarray(part_of(data, piece, region), order="C")
                 crew.run("write", tile.number, self.writer.write(piece, part))
                 self.finished(piece, nans)
                 nans = 0

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from clstream.graph.io import Sink
 from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce
-from clstream.graph.regions import Region, ceil_div, size_of, slices, whole, without
+from clstream.graph.regions import Region, ceil_div, part_of, size_of, whole, without
 from clstream.planning.passes import Pass
 from clstream.planning.planner import Course
 from clstream.planning.tiling import common_unit
@@ -112,7 +112,7 @@ class Runner:
 
     def _write(self, value: NDArray[Any], sink: Sink) -> None:
         for region in self._ledger.remaining(sink):
-            part = np.asarray(value[(*slices(region), ...)], order="C")
+            part = np.asarray(part_of(value, region), order="C")
             for task in self._ledger.writer(sink).write(region, part):
                 task()
             self._ledger.finished(sink, region)

@@ -21,7 +21,7 @@ from clstream.device.executor import Executor
 from clstream.device.workspace import Workspace
 from clstream.errors import JobError
 from clstream.graph.io import Reader, Source, Task
-from clstream.graph.regions import Region, periods, shape_of, size_of, slices
+from clstream.graph.regions import Region, part_of, periods, shape_of, size_of
 from clstream.planning.grid import Tile
 from clstream.planning.layout import ALARM
 from clstream.planning.passes import Pass
@@ -142,7 +142,7 @@ class _Scheduler:
         return [
             task
             for here, there in periods(region, node.shape)
-            for task in reader.read(there, out[(*slices(here, region), ...)])
+            for task in reader.read(there, part_of(out, here, region))
         ]
 
     def _size(self, step: int, region: Region) -> int:

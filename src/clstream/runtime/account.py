@@ -174,7 +174,11 @@ class Account:
             for sink, recipe in destination.recipes.items()
         }
         header = Header(
-            attempt=attempt, basis=destination.basis, sinks=promises, unsynced=self._unsynced()
+            attempt=attempt,
+            size=destination.partial.stat().st_size if destination.partial.is_file() else 0,
+            basis=destination.basis,
+            sinks=promises,
+            unsynced=self._unsynced(),
         )
         self._journal.append([header.model_dump()], self._sync)
         self._adopt(header)
@@ -196,7 +200,7 @@ class Account:
                 raise StartAfresh("its journal is damaged") from None
         if unsynced and unsynced.has_ended():
             raise StartAfresh("it was written with sync off, and the machine has restarted since")
-        if not self.destination.partial.exists() or not self._is_intact():
+        if not self._is_intact():
             raise StartAfresh(f"{self.destination.partial.name} is missing or has lost data")
         if unsynced and self._sync:
             os.sync()
@@ -241,6 +245,9 @@ class Account:
         self.tallies[sink].nans += nans
 
     def _is_intact(self) -> bool:
+        partial = self.destination.partial
+        if not partial.exists() or partial.stat().st_size < self._header.size:
+            return False
         return all(
             part.holds(list(self.tallies[sink].regions), self._places[sink])
             for sink, part in self._parts.items()

@@ -56,6 +56,8 @@ class Header(_Record):
     journal: Literal["clstream"] = "clstream"
     version: int = VERSION
     attempt: str = Field(pattern="^[0-9a-f]{32}$")
+    size: NonNegativeInt
+    """Of the partial when it was made; 0 for a folder."""
     basis: list[int] | None
     sinks: dict[str, Promise]
     unsynced: Boot | None

@@ -43,9 +43,9 @@ class Part(ABC):
     def open(self, sync: bool) -> PartWriter:
         """A writer, which is told whether it will be asked to sync."""
 
-    @abstractmethod
     def holds(self, regions: list[Region], places: Places) -> bool:
-        """Whether what an earlier run wrote is still there."""
+        """Whether what was added to the partial since it was made is still there."""
+        return True
 
     def blank_places(self) -> Places:
         return np.zeros((0, 2), np.uint64)

@@ -11,7 +11,7 @@ from clstream.graph.io import Task
 from clstream.graph.regions import Region
 from clstream.storage import raw
 from clstream.storage.raw import RawFile, RawLayout
-from clstream.storage.sinks.base import Part, Places, Receipt
+from clstream.storage.sinks.base import Part, Receipt
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,6 @@ class FlatPart(Part):
 
     def open(self, sync: bool) -> "FlatWriter":
         return FlatWriter(self)
-
-    def holds(self, regions: list[Region], places: Places) -> bool:
-        return self.path.stat().st_size >= self.layout.offset + self.layout.nbytes
 
 
 class FlatWriter:

@@ -45,6 +45,23 @@ def test_a_halo_longer_than_the_axis(tile_limit, mode, right):
         assert cs.correlate([1, 2, 4], [1] * 9, mode=mode).compute().tolist() == right
 
 
+@pytest.mark.parametrize("mode", ["reflect", "nearest", "constant"])
+def test_a_window_keeps_its_own_edges_beside_one_that_wraps(tile_limit, mode):
+    def both(library, x):
+        return library.maximum_filter(x, 5, mode="wrap") - library.minimum_filter(x, 3, mode=mode)
+
+    x = np.random.default_rng(0).integers(1, 999, (9, 11), "i2")
+    tile_limit(12)
+    assert_array_equal(both(cs, x).compute(), both(ndimage, x))
+
+
+def test_a_sigma_for_each_chosen_axis_keeps_frames_apart():
+    x = np.random.default_rng(0).random((2, 6, 7), "f4")
+    right = [ndimage.gaussian_gradient_magnitude(frame, 0.5) for frame in x]
+    found = cs.gaussian_gradient_magnitude(x, (0.5, 0.5), axes=(1, 2)).compute()
+    assert_allclose(found, right, atol=1e-6)
+
+
 def test_a_gaussian_wider_than_a_real_scans_axis(data, tile_limit):
     scan = cs.open(f"{data}/tooth.h5::/exchange/data")[:40, :, 300:360]
     right = ndimage.gaussian_filter(scan.compute().astype(float), 2)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from clstream.graph.links import Links
-from clstream.graph.regions import Region, Shape, dense_strides, shape_of
+from clstream.graph.regions import Region, Shape, dense_strides, replaced, shape_of
 
 Axes = Sequence[int | None]
 """A kernel's axes, as axes of the array. None is an axis of length 1 that pads them to three."""
@@ -31,6 +31,13 @@ class Placed(NamedTuple):
                 offset += link.step * region[link.axis].start * stride
                 strides[link.axis] += link.step * stride
         return Placed(self.buffer, region, offset, tuple(strides))
+
+    def within(self, axis: int, length: int) -> "Placed":
+        """Without what lies past the ends of an axis of `length`."""
+        held = self.region[axis]
+        kept = range(max(held.start, 0), min(held.stop, length))
+        offset = self.offset + (kept.start - held.start) * self.strides[axis]
+        return Placed(self.buffer, replaced(self.region, axis, kept), offset, self.strides)
 
     def words(self, axes: Axes) -> list[int]:
         """The members that `strided` declares in `geometry.cl`."""

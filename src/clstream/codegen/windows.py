@@ -48,6 +48,10 @@ class WindowKernel(Kernel):
 
     def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
         node, (source, edge, *tables) = self._node, operands
+        # The source may run past the array's edges, for the sake of another window that wraps.
+        for axis in node.window_axes:
+            if node.modes[axis] != "wrap":
+                source = source.within(axis, node.shape[axis])
         words = [*out.lengths(self._axes), *out.words(self._axes), *source.words(self._axes)]
         for a in self._axes:
             if a is None:

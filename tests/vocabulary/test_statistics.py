@@ -84,6 +84,9 @@ def test_a_histogram_takes_a_lazy_range_and_lazy_edges():
     counts, edges = cs.histogram(x, 4, cs.percentile(x, [10, 90]))
     right = np.histogram(x, 4, np.percentile(x, [10, 90]))[0]
     assert_array_equal(cs.compute(counts, cs.histogram(x, edges)[0]), [right, right])
+    assert_array_equal(
+        cs.histogram(x, cs.asarray([0, 25, 50]) * 2)[0], np.histogram(x, 2, (0, 100))[0]
+    )
 
 
 def test_global_statistics_skip_what_is_not_finite():

@@ -170,6 +170,8 @@ def _picking(x: Node, axis: int, indices: Indices) -> Generator[_Pick, Node, Nod
     if isinstance(indices, range) and (abs(indices.step) == 1 or len(indices) < 2 or x.on_host):
         return _sliced(x, axis, indices)
     shape = _resized(x.shape, axis, len(indices))
+    if x.on_host and len(indices) <= x.shape[axis]:
+        return host("view", np.take, x, shape=shape, dtype=x.dtype, given=[indices, axis])
     if isinstance(x, Read):
         return replace(x, shape=shape, source=picked_source(x.source, axis, indices))
     if isinstance(x, View):

@@ -76,6 +76,6 @@ def _bin_count(bins: Any) -> int:
 
 def _given_edges(bins: Any) -> Node:
     _bin_count(len(bins) - 1)
-    if isinstance(bins, Array) and bins.ndim == 1:
+    if isinstance(bins, Array) and bins.ndim == 1 and bins._node.on_host:
         return host("edges", histograms.rising, bins._node, shape=bins.shape, dtype=FLOAT64)
     return literal(histograms.rising(as_numpy(bins, "bins")).astype(np.float64))

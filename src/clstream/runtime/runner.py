@@ -43,7 +43,8 @@ class Runner:
         course, results = self._course, self._results
         returned = [goal.node for goal in course.goals if goal.sink is None]
         # Backwards, since a result that is already there needs nothing that led to it.
-        needed = [results.behind([*returned, *(goal.node for goal in self._schedule.direct)])]
+        last = [*returned, *(goal.node for goal in self._schedule.direct)]
+        needed = [{*returned, *results.behind(last)}]
         for sweep in reversed(course.passes):
             has_work = any(self._missing(*pair, needed[0]) for pair in sweep.targets)
             needed.insert(0, needed[0] | results.behind(sweep.routine.inputs if has_work else []))

@@ -64,7 +64,6 @@ class Delivery:
             found = sink.found(self.recipes[sink].fingerprint)
             if found and not overwrite:
                 self.done.add(sink)
-                self.notes.append(f"{sink.name} already holds this result.")
             elif found is False and not overwrite:
                 raise InputError(
                     f"{sink.name} already exists, and is not known to be this job's result. "

@@ -131,7 +131,7 @@ _MORPHOLOGY = """
     f4  grey_opening(plane, footprint=ell, mode="wrap")
     u1  grey_closing(u8, 2, axes=1)
     i2  white_tophat(u8, 3)
-    f4  black_tophat(plane, structure=hills)
+    f4  black_tophat(plane, structure=hills / 8)
     i2  morphological_gradient(i8, (1, 4), mode="nearest")
     b1  binary_erosion(mask)
     b1  binary_erosion(u8 > 20, ell, 2, border_value=1, origin=(0, -1))

@@ -8,7 +8,7 @@ import numpy as np
 from clstream.array import Array
 from clstream.errors import WindowError
 from clstream.graph import arithmetic
-from clstream.graph.arguments import parse_axis
+from clstream.graph.arguments import is_sequence, parse_axis
 from clstream.graph.nodes import Node
 from clstream.ops.placement import filtered_axes, parse_modes, placed
 from clstream.ops.registry import operation
@@ -85,8 +85,9 @@ def gaussian_gradient_magnitude(
     truncate: float = 4.0,
     radius: Any = None,
 ) -> Array:
-    """The length of the vector of a Gaussian's first derivatives along `axes`. Unlike SciPy's,
-    integers give float32.
+    """The length of the vector of a Gaussian's first derivatives along `axes`. As in SciPy, a
+    single `sigma` smooths along the other axes too. Unlike SciPy's, it also takes a `sigma` for
+    each of `axes`, which leaves the others alone, and integers give float32.
 
     >>> cs.gaussian_gradient_magnitude([0, 0, 100, 100], sigma=1).compute().round()
     array([11., 36., 36., 11.], dtype=float32)
@@ -120,9 +121,12 @@ def _slopes(
     x, along = filtered_axes(input, axes)
     if not along:
         raise WindowError(f"{name} needs at least one axis in `axes`.")
+    # SciPy's gradient smooths along every axis, unless it is given a sigma for fewer.
+    is_everywhere = order == 1 and (not is_sequence(sigma) or len(sigma) == x.ndim)
+    smoothed = tuple(range(x.ndim)) if is_everywhere else along
     terms = []
     for axis, rule in zip(along, parse_modes(mode, along), strict=True):
-        orders = [order * (other == axis) for other in along]
-        stages = gaussian_stages(x.shape, along, sigma, orders, rule, truncate, radius)
+        orders = [order * (other == axis) for other in smoothed]
+        stages = gaussian_stages(x.shape, smoothed, sigma, orders, rule, truncate, radius)
         terms.append(weighted(name, x._node, stages, cval))
     return x, terms

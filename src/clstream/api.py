@@ -34,7 +34,7 @@ class Output:
     """One result and where it goes: a location, or an open array that takes slice assignment.
 
     `dtype` rounds to nearest and clamps; in an integer type NaN becomes `fill_value`.
-    `compression` is gzip, zstd, lz4, blosc or bitshuffle, with its `level`.
+    `compression` is gzip, zstd, lz4, blosc or bitshuffle, with its `level`. `shards` is for Zarr.
 
     >>> x = cs.asarray(np.array([0.4, 1.6, 300], "float32"))
     >>> report = cs.store(cs.Output(x, "small.npy", dtype="uint8"))
@@ -49,6 +49,7 @@ class Output:
         *,
         dtype: Any = None,
         chunks: int | Sequence[int] | None = None,
+        shards: int | Sequence[int] | None = None,
         compression: str | None = None,
         level: int | None = None,
         shuffle: bool = True,
@@ -68,6 +69,7 @@ class Output:
             labels=x._labels,
             like_chunks=_chunks_like(x._node),
             chunks=chunks,
+            shards=shards,
             compression=compression,
             level=level,
             shuffle=shuffle,

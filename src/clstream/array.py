@@ -29,7 +29,7 @@ LAZY_METHODS = frozenset(
 )
 """The methods that a config may call."""
 
-_OUTPUT_KEYWORDS = ("dtype", "chunks", "compression", "level", "shuffle", "fill_value")
+_OUTPUT_KEYWORDS = ("dtype", "chunks", "shards", "compression", "level", "shuffle", "fill_value")
 _Binary = Callable[["Array", Any], "Array"]
 
 

@@ -97,6 +97,11 @@ def branched(rng, x):
     return Pair(lazy - other.lazy, whole - other.whole, f"branch({x.story}, {other.story})")
 
 
+def two_windows(rng, x):
+    a, b = window(rng, x), window(rng, x)
+    return Pair(a.lazy - b.lazy, a.whole - b.whole, f"({a.story} - {b.story})")
+
+
 def broadcast(rng, x):
     shape = [n if rng.random() < 0.6 else 1 for n in x.whole.shape[rng.integers(x.whole.ndim) :]]
     side = source(rng, tuple(shape), ["u1", "f4"])
@@ -109,7 +114,7 @@ def joined(rng, x):
     return Pair(lazy, whole, f"join({x.story}, {axis})")
 
 
-CHAIN = [window, window, gaussian, sliced, broadcast]
+CHAIN = [window, two_windows, gaussian, sliced, broadcast]
 ANYTHING = [*CHAIN, window, picked, transposed, centred, branched, joined]
 
 

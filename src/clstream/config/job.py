@@ -12,6 +12,7 @@ from clstream.config.models import Output
 from clstream.config.operators import describe
 from clstream.config.workflow import Workflow, arrays_in
 from clstream.errors import InputError
+from clstream.execute import Job
 from clstream.runtime.events import Listener
 
 PRINT = "print"
@@ -49,7 +50,7 @@ class ConfigJob:
         return report
 
     @contextmanager
-    def _job(self) -> Iterator[api.Job]:
+    def _job(self) -> Iterator[Job]:
         with self._workflow.blaming_steps():
             yield api.job(list(self._stored.values()), self._lazy_values(), self._workflow.options)
 

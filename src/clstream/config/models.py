@@ -74,6 +74,8 @@ class Output(_Strict):
     """The stored type, such as uint16. Values are rounded and clamped to it."""
     chunks: Annotated[int | tuple[int, ...] | None, _SPLIT] = None
     """The shape of a stored chunk, such as [1, 512, 512]."""
+    shards: Annotated[int | tuple[int, ...] | None, _SPLIT] = None
+    """For Zarr, the shape of a file of several chunks."""
     compression: str | None = None
     """gzip, zstd, lz4, blosc or bitshuffle."""
     level: int | None = None

@@ -1,0 +1,84 @@
+"""How long each resource would take over a job if it worked alone, without clstream."""
+
+import mmap
+import os
+import threading
+import time
+
+import h5py
+import numpy as np
+from isal import isal_zlib
+from volumes import FRAME_BYTES, in_threads, shuffled
+
+_PIECE = 4 << 20
+_own = threading.local()
+
+
+def seconds(function, *arguments, **keywords):
+    start = time.perf_counter()
+    function(*arguments, **keywords)
+    return time.perf_counter() - start
+
+
+def _buffer():
+    if not hasattr(_own, "buffer"):
+        _own.buffer = mmap.mmap(-1, FRAME_BYTES)
+    return _own.buffer
+
+
+def reading(path, flags=0):
+    fd = os.open(path, os.O_RDONLY | flags)
+    try:
+        offsets = range(0, path.stat().st_size, FRAME_BYTES)
+        return seconds(in_threads, lambda at: os.preadv(fd, [_buffer()], at), offsets)
+    finally:
+        os.close(fd)
+
+
+def recoding(source, result):
+    """Decode every chunk of `source`, and encode as many of `result`'s, on the same cores."""
+    places = []
+    with h5py.File(source) as file:
+        file["data"].id.chunk_iter(lambda chunk: places.append((chunk.size, chunk.byte_offset)))
+    with h5py.File(result) as file:
+        samples = [file["result"][:64, at : at + 128, at : at + 128] for at in range(0, 2048, 128)]
+
+    def recode(number):
+        stored = os.pread(fd, *places[number])
+        planes = np.frombuffer(isal_zlib.decompress(stored, bufsize=samples[0].nbytes), "u1")
+        chunk = np.frombuffer(_buffer(), "u1", len(planes)).reshape(-1, 2)
+        chunk[:, 0], chunk[:, 1] = planes.reshape(2, -1)
+        isal_zlib.compress(shuffled(samples[number % len(samples)]), 1)
+
+    with source.open("rb") as file:
+        fd = file.fileno()
+        return seconds(in_threads, recode, range(len(places)))
+
+
+def writing(path, size):
+    """The quicker of two ways for all threads to fill one new file in the page cache."""
+    data, offsets = np.ones(_PIECE, "u1"), range(0, size, _PIECE)
+
+    def by_calls(fd):
+        in_threads(lambda at: os.pwrite(fd, data, at), offsets)
+
+    def by_mapping(fd):
+        def copy(at):
+            with mmap.mmap(fd, _PIECE, offset=at) as pages:
+                np.copyto(np.frombuffer(pages, "u1"), data)
+
+        in_threads(copy, offsets)
+
+    times = []
+    for way in (by_calls, by_mapping):
+        with path.open("w+b") as file:
+            allocating = seconds(os.posix_fallocate, file.fileno(), 0, len(offsets) * _PIECE)
+            times.append(allocating + seconds(way, file.fileno()))
+        path.unlink()
+    return min(times)
+
+
+def crossing(rates, up, down):
+    """Both directions run together until the shorter is done."""
+    up_rate, down_rate, both_rate = rates
+    return min(up, down) / both_rate + abs(up - down) / (up_rate if up > down else down_rate)

@@ -1,0 +1,127 @@
+"""Kernels alone, and the scheduler with nothing but the bus to wait for."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from statistics import median
+
+import numpy as np
+import volumes
+from ceilings import seconds
+
+import clstream as cs
+from clstream.array import from_source
+from clstream.device import discovery
+from clstream.device.executor import executor_for
+from clstream.device.limits import limits_for
+from clstream.graph.io import Source
+from clstream.graph.regions import whole
+from clstream.options import Options
+from clstream.planning.planner import make_course
+from clstream.planning.schedule import Goal
+from clstream.runtime.events import Busy
+from clstream.runtime.local import Discarding
+from clstream.runtime.results import Results
+from clstream.runtime.scheduler import stream
+
+FILTERS = {
+    "Gaussian sigma 2": ("gaussian_filter", 2, "f4"),
+    "median 3x3x3": ("median_filter", (3, 3, 3), "u2"),
+    "median 1x5x5": ("median_filter", (1, 5, 5), "u2"),
+    "median 5x5x5": ("median_filter", (5, 5, 5), "u2"),
+    "maximum 15x15x15": ("maximum_filter", (15, 15, 15), "u2"),
+}
+
+
+def _streamer(x, queues, tile=None):
+    """Streams `x` through the real scheduler, drops the results, and returns the events."""
+    device = discovery.choose("auto")
+    course = make_course([Goal(x._node)], limits_for(device, Options(queues=queues)))
+    (sweep,) = course.passes
+    sweep = replace(sweep, grid=replace(sweep.grid, tile=tile or sweep.grid.tile))
+    supplies = Results(course.schedule.nodes, None).supplies(sweep.routine)
+
+    def run():
+        events = []
+        stream(
+            sweep,
+            whole(x.shape),
+            supplies,
+            [Discarding()],
+            executor_for(device.handle),
+            [events.append],
+        )
+        return [event for event in events if isinstance(event, Busy)]
+
+    run()
+    return run
+
+
+def _clstream(name, size, data):
+    run = _streamer(getattr(cs, name)(data, size), 1, data.shape)
+    return median(sum(e.stop - e.start for e in run() if e.stage == "kernel") for _ in range(3))
+
+
+def _cupy(name, size, data):
+    import cupy
+    import cupyx.scipy.ndimage as ndi
+
+    x = cupy.asarray(data)
+
+    def run():
+        getattr(ndi, name)(x, size)
+        cupy.cuda.Device().synchronize()
+
+    run()
+    return median(seconds(run) for _ in range(3))
+
+
+def _pyclesperanto(name, size, data):
+    import pyclesperanto as cle
+
+    x = cle.push(data)
+    out = cle.create_like(x)
+    if name == "gaussian_filter":
+        function, reach = cle.gaussian_blur, {f"sigma_{axis}": size for axis in "zyx"}
+    else:
+        function = cle.median if name == "median_filter" else cle.maximum_filter
+        reach = {f"radius_{axis}": n // 2 for axis, n in zip("zyx", size, strict=True)}
+    cle.wait_for_kernel_to_finish(True)
+    function(x, out, **reach)
+    return seconds(function, x, out, **reach)
+
+
+def kernels():
+    """Voxels a second on 64 frames."""
+    tools = {"clstream": _clstream, "CuPy": _cupy, "pyclesperanto": _pyclesperanto}
+    present = {tool: time for tool, time in tools.items() if find_spec(tool.lower())}
+    rates = {}
+    for title, (name, size, dtype) in FILTERS.items():
+        data = volumes.slab().astype(dtype)
+        rates[title] = {tool: data.size / time(name, size, data) for tool, time in present.items()}
+        corner = data[:20, :40, :40]
+        if "CuPy" in present:
+            import cupy
+            import cupyx.scipy.ndimage as ndi
+
+            theirs = getattr(ndi, name)(cupy.asarray(corner), size).get()
+            np.testing.assert_allclose(getattr(cs, name)(corner, size).compute(), theirs, rtol=1e-5)
+    return rates
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _FreeSource(Source):
+    def open(self, cache):
+        return nullcontext(self)
+
+    def read(self, region, out):
+        return []
+
+
+def queues(frames):
+    """Bytes a second each way, by the number of queues."""
+    shape = (frames, volumes.SIDE, volumes.SIDE)
+    source = _FreeSource(name="nothing", shape=shape, dtype=np.dtype("f4"), token="", route="")
+    x = from_source(source, decode=False) * 2
+    runs = {count: _streamer(x, count) for count in (1, 2)}
+    return {count: x.nbytes / median(seconds(run) for _ in range(3)) for count, run in runs.items()}

@@ -1,0 +1,126 @@
+"""The reference jobs from file to file: clstream, its peers and the machine's limit."""
+
+import os
+from statistics import median
+
+import ceilings
+import h5py
+import numpy as np
+import peers
+import volumes
+from ceilings import seconds
+
+import clstream as cs
+from clstream.config import ConfigJob, Workflow
+from clstream.device import discovery, probe
+from clstream.runtime.events import Busy
+
+# The slowest peers get this much of the input, in GiB, and the others four times as much.
+SHORT_SLAB = 1
+
+
+def of_clstream(job, folder, frames, sync, repeats):
+    runs = []
+    for _ in range(repeats):
+        (folder / "out.h5").unlink(missing_ok=True)
+        volumes.warm(folder / job.input)
+        reports = []
+        runs.append(
+            (
+                seconds(lambda into: into.append(cs.run(job.config(folder), sync=sync)), reports),
+                *reports,
+            )
+        )
+    report = sorted(runs, key=lambda run: run[0])[len(runs) // 2][1]
+    return {
+        "rate": frames * volumes.FRAME_BYTES / median(time for time, _ in runs),
+        "seconds": [time for time, _ in runs],
+        "report": vars(report) | {"values": None},
+    }
+
+
+def of_peer(peer, job, folder, frames, has_gpu):
+    """Its rates without and with sync. Checks that its result is clstream's."""
+    is_slow = job.name == "gzip" or (peer is peers.dask_scipy and job.halo)
+    is_slow = is_slow or (peer is not peers.dask_scipy and job.name == "stats")
+    slab = min(
+        frames, volumes.frames_in(SHORT_SLAB * (1 if is_slow else 4) / (1 if has_gpu else 2))
+    )
+    if peer is not peers.dask_scipy:
+        warm_up = peers.OnGpu(job, [np.full((1, 1), value, "f4") for value in (0, 1)])
+        warm_up(volumes.slab()[:2])
+    volumes.warm(folder / job.input)
+    counts = []
+    time = seconds(lambda: counts.append(peers.run(peer, job, folder, slab)))
+    syncing = seconds(volumes.flush, folder / "peer.h5") if job.dtype else 0
+    if job.dtype:
+        _compare(job, folder, slab)
+        (folder / "peer.h5").unlink()
+    else:
+        np.testing.assert_array_equal(counts[0], cs.run(job.config(folder, slab)).values["result"])
+    size = slab * volumes.FRAME_BYTES
+    return {"rate": size / time, "synced_rate": size / (time + syncing), "bytes": size}
+
+
+def _compare(job, folder, slab):
+    """Away from the slab's end. Rounding may move a threshold's or an integer's last bit."""
+    with h5py.File(folder / "peer.h5") as theirs, h5py.File(folder / "out.h5") as ours:
+        for start in (0, slab // 2 - 4):
+            a, b = (f["result"][start : start + 8, :640].astype("f8") for f in (theirs, ours))
+            np.testing.assert_allclose(a, b, atol=1e-5 if job.dtype == "float32" else 1)
+            assert job.dtype == "float32" or np.mean(a != b) < 1e-3
+
+
+def limit(job, folder, frames):
+    """Seconds for each resource. Kernels are timed on one queue, where none overlaps another."""
+    source, result = folder / job.input, folder / "out.h5"
+    size = frames * volumes.FRAME_BYTES
+    volumes.warm(source)
+    times = {}
+    if job.name == "gzip":
+        times["decode and encode"] = min(ceilings.recoding(source, result) for _ in range(2))
+    else:
+        times["read"] = min(ceilings.reading(source) for _ in range(3))
+    if job.dtype:
+        written = result.stat().st_size
+        result.unlink()
+        times["write"] = ceilings.writing(folder / "plain", written)
+    device = discovery.choose("auto")
+    if not device.shares_memory:
+        returned = size // 2 * np.dtype(job.dtype).itemsize if job.dtype else 0
+        times["bus"] = ceilings.crossing(probe.probe(device).paths["pinned"], size, returned)
+    part = min(frames, 256)
+    report = cs.run(job.config(folder, part), sync=False, queues=1, overwrite=True)
+    times["kernels"] = report.busy_seconds["kernel"] * frames / part
+    result.unlink(missing_ok=True)
+    return times
+
+
+def cold(job, folder):
+    """A job on an input that is not in the page cache, beside direct reads of the same file."""
+    path = folder / job.input
+    volumes.evict(path)
+    disk = ceilings.reading(path, os.O_DIRECT)
+    volumes.evict(path)
+    size = path.stat().st_size
+    return {"rate": size / seconds(cs.run, job.config(folder)), "disk_rate": size / disk}
+
+
+def overlap(job, folder):
+    """Seconds, by OpenCL's clock, in which one tile's transfer ran beside another's kernel."""
+    events = []
+    ConfigJob(Workflow(job.config(folder), options={"sync": False, "overwrite": True})).run(
+        [events.append]
+    )
+    (folder / "out.h5").unlink()
+    busy = [event for event in events if isinstance(event, Busy)]
+    kernels = [event for event in busy if event.stage == "kernel"]
+    starts, stops, tiles = np.array([(k.start, k.stop, k.tile) for k in kernels]).T
+    shared = [
+        (np.minimum(stops, copy.stop) - np.maximum(starts, copy.start))
+        .clip(0)[tiles != copy.tile]
+        .sum()
+        for copy in busy
+        if copy.stage in ("upload", "download")
+    ]
+    return {"overlapped": float(sum(shared)), "kernels": float((stops - starts).sum())}

@@ -47,9 +47,9 @@ SCENARIOS = {
 }
 EARLIER = np.arange(1 << 16)
 BEGINNING = (0, 0)
-# Children fork from a process that has done the imports, but has never started OpenCL.
+# Children fork from a process that has done the slow imports, but has never started OpenCL.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["clstream.config", "clstream.execute", "h5py", "zarr"])
+PROCESSES.set_forkserver_preload(["clstream", "h5py", "jinja2", "pydantic", "pyopencl", "zarr"])
 
 
 def run_job(config, options, interval, pipe):

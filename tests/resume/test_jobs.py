@@ -58,18 +58,17 @@ def source(tmp_path, tile_limit):
     return tmp_path / "in.npy"
 
 
-def stop_halfway(*outputs, **options):
-    """Run until the job has written eight tiles."""
-    tiles = []
+def stop_halfway(output):
+    written = []
 
     def listener(event):
-        if isinstance(event, TilesDone) and event.bytes_written:
-            tiles.append(event)
-            if len(tiles) == 8:
+        if isinstance(event, TilesDone):
+            written.append(event.bytes_written)
+            if sum(written) > 0.6 * output._node.size * output._node.dtype.itemsize:
                 raise Stop
 
     with pytest.raises(Stop):
-        api.job(outputs, {}, Options(**options)).run([listener])
+        api.job([output], {}, Options()).run([listener])
 
 
 @pytest.mark.parametrize("kind", ["hdf5", "hdf5 extended gzip", "zarr sharded", "npy", "frames"])
@@ -156,7 +155,6 @@ def fill(disk):
 )
 def test_a_disk_that_fills_up(small_disk, source, kind, last_tile):
     location, settings = prepare(small_disk, kind)
-    settings = {key: 8 if key == "chunks" else value for key, value in settings.items()}
     output = cs.Output(cs.maximum_filter(cs.open(source), 3), location, **settings)
     fill(small_disk)
     with pytest.raises(InputError, match="Not enough space"):

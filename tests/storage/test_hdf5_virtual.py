@@ -62,7 +62,10 @@ def test_layouts(master, name):
     sources = zip(pairs, (first, second), strict=True)
     assemble(master, shape, [(target, source[index]) for (target, index), source in sources])
     assert_as_h5py(master, fast)
+    earlier = open_source(master)
     master.with_name("b.h5").unlink()
+    with pytest.raises(JobError, match=r"b\.h5 cannot be read"):
+        read(earlier)
     with pytest.raises(InputError, match=r"master\.h5::/x has no data for .*b\.h5 is missing"):
         read(open_source(master))
 
@@ -174,5 +177,7 @@ def test_links_are_followed_and_their_files_noted(master, monkeypatch):
     with pytest.raises(InputError, match="/nothing, which does not exist"):
         open_source(f"{master}::broken")
     master.with_name("a.h5").unlink()
-    with pytest.raises(InputError, match=r"/g/far is a link into /moved/since/a\.h5, which is miss"):
+    with pytest.raises(
+        InputError, match=r"/g/far is a link into /moved/since/a\.h5, which is miss"
+    ):
         open_source(f"{master}::entry/near")

@@ -101,7 +101,9 @@ KINDS = IN_FILES | {
     "hdf5 writable": writable,
     "memory": lambda _, values: as_source(values),
     "memmap": memmap,
-    "zarr in memory": lambda _, values: as_source(zarr.create_array({}, data=values, chunks=CHUNKS)),
+    "zarr in memory": lambda _, values: as_source(
+        zarr.create_array({}, data=values, chunks=CHUNKS)
+    ),
     "dask": lambda _, values: as_source(da.from_array(values, ((1, 0, 6), (9, 11), (30, 2, 5)))),
     "xarray": lambda _, values: as_source(xr.DataArray(values)),
     "xarray netcdf": netcdf,

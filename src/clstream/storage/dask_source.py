@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from clstream.errors import InputError, JobError
 from clstream.graph.io import Cache, Reader, Source
+from clstream.graph.regions import Shape
 from clstream.storage.dask_blocks import block_getter
 from clstream.storage.metadata import checked_dtype
 from clstream.storage.readers import ChunkReader, Index
@@ -36,23 +37,30 @@ class DaskSource(Source):
         which = f"{self.name}: block {index}"
         try:
             result = compute(index)
-            block = np.asarray(result)
         except Exception as error:  # The user's own functions run here.
             raise JobError(f"{which} failed: {error!r}") from error
         shape = tuple(sizes[n] for sizes, n in zip(self.array.chunks, index, strict=True))
-        if block.shape != shape:
-            raise JobError(f"{which} has shape {block.shape}, not {shape}. Correct its `chunks`.")
-        if np.ma.is_masked(result):
-            raise JobError(f"{which} would lose its mask. Fill it with `dask.array.ma.filled`.")
-        if block.dtype == self.dtype:
-            return block
-        # dask never checks a declared type, so a block often has a wider one.
-        if block.dtype.kind in "biuf":
-            with np.errstate(invalid="ignore", over="ignore"):
-                converted = block.astype(self.dtype)
-            if self.dtype.kind == "f" or np.array_equal(converted, block):
-                return converted
-        raise JobError(f"{which} has type {block.dtype}, not {self.dtype}. Correct its `dtype`.")
+        return checked_block(result, which, shape, self.dtype)
+
+
+def checked_block(result: Any, which: str, shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A computed block in the shape and type declared for it, which dask never checks."""
+    try:
+        block = np.asarray(result)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise JobError(f"{which} is not a NumPy array: {error}") from error
+    if block.shape != shape:
+        raise JobError(f"{which} has shape {block.shape}, not {shape}. Correct its `chunks`.")
+    if np.ma.is_masked(result):
+        raise JobError(f"{which} would lose its mask. Fill it with `dask.array.ma.filled`.")
+    if block.dtype == dtype:
+        return block
+    if block.dtype.kind in "biuf":
+        with np.errstate(invalid="ignore", over="ignore"):
+            converted = block.astype(dtype)
+        if dtype.kind == "f" or np.array_equal(converted, block):
+            return converted
+    raise JobError(f"{which} has type {block.dtype}, not {dtype}. Correct its `dtype`.")
 
 
 def dask_source(array: Any) -> DaskSource:

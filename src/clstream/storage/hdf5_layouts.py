@@ -42,12 +42,12 @@ class DatasetSource(FileSource):
         refuse_absent(self.name, self.absent, region)
 
     def reader(self, files: OpenFiles, cache: Cache) -> Reader:
+        files.use(*self.stamps)
         file = self.stamps[-1]
         opener = partial(opened, file.path, self.inner, plugins=self.plugins)
         handle = partial(files.handle, file, self.inner, opener)
         if not self.indexed:
             return self.storage.library_reader(handle, cache, self.token)
-        files.use(*self.stamps)
         index = chunk_index(self.name, self.token, opener)
         return self.storage.indexed_reader(handle, cache, self.token, index, files, file)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from clstream.errors import JobError
 from clstream.graph.io import Cache, Reader, Task
-from clstream.graph.regions import Region, Shape, slices
+from clstream.graph.regions import Region, Shape, shape_of, slices
 from clstream.storage import raw
 from clstream.storage.buffers import Bytes, temporary
 from clstream.storage.codecs import FLETCHER32, Pipeline
@@ -116,13 +116,16 @@ class Storage:
         return found
 
     def _sliced(self, handle: Handle, region: Region) -> NDArray[Any]:
+        # Where the mappings of a virtual dataset overlap, HDF5 may leave its gaps unfilled.
+        values = np.full(shape_of(region), self.fill, self.dtype)
         with handle() as dataset:
             try:
-                return np.asarray(dataset[slices(region)])
+                dataset.read_direct(values, slices(region))
             except DAMAGE as error:
                 raise JobError(
                     f"{self.name}: reading {show_region(region)} failed: {error}."
                 ) from error
+        return values
 
     def _is_at_edge(self, place: Index) -> bool:
         axes = zip(place, self.chunks, self.shape, strict=True)

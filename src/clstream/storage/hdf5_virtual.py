@@ -50,6 +50,9 @@ def virtual_source(name: str, found: Found, above: tuple[h5py.Dataset, ...] = ()
     fields = described(storage, dataset, tuple(map(Stamp.of, found.files)), *present)
     if not simple or overlapping([part.place for part in parts]):
         absent += [Absence(part.place, cause) for part in parts if (cause := _gap(part.source))]
+        # HDF5 would not say if one of the sources went missing later.
+        others = [Stamp.of(path) for path in fields["files"]]
+        fields["stamps"] = (*others, *fields["stamps"])
         return DatasetSource(
             **fields,
             route="through h5py (virtual, with irregular mappings or conversions)",

@@ -184,4 +184,5 @@ def _batches(items: Iterable[T], nbytes: Callable[[T], int]) -> list[list[T]]:
 
 
 def show_region(region: Region) -> str:
-    return f"[{', '.join(f'{span.start}:{span.stop}' for span in region)}]"
+    spans = (f"{s[0]}:{s[-1] + 1}" + f":{s.step}" * (s.step > 1 and len(s) > 1) for s in region)
+    return f"[{', '.join(spans)}]"

@@ -43,6 +43,7 @@ SCENARIOS = {
     "several passes": {
         "scaled": ("out.h5::/scaled", "dtype: uint16, compression: gzip"),
         "mask": ("out.zarr::/mask", ""),
+        "smooth": ("shared.h5::/smooth", ""),
     },
 }
 EARLIER = np.arange(1 << 16)

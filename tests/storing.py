@@ -115,6 +115,13 @@ def write(ledger, sink, values, regions=None, nans=0):
         ledger.finished(sink, tile, nans)
 
 
+def write_remotely(remote, tile, values):
+    with remote.open(sync=False) as writer:
+        for task in tasks_for(writer, tile, values):
+            task()
+    return writer.receipt(tile)
+
+
 def store(target, values, *, job="job", overwrite=False, **settings):
     sink = sink_for(target, values, **settings)
     with ledger_of(sink, job=job, overwrite=overwrite) as ledger:

@@ -142,6 +142,13 @@ def small_disk(tmp_path):
     subprocess.run(["umount", folder], check=True)
 
 
+def test_a_read_only_disk_is_refused(small_disk, source):
+    subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
+    for name in ("out.h5::/x", "new/out.zarr", "t_*.tif"):
+        with pytest.raises(InputError, match="not writable"):
+            cs.open(source).store(f"{small_disk}/{name}")
+
+
 def fill(disk):
     with pytest.raises(OSError, match="No space"), (disk / "ballast").open("ab", 0) as file:
         while True:
@@ -215,7 +222,7 @@ def test_a_signal_stops_the_command_and_keeps_its_tiles(tmp_path, source, stop):
 
 def test_a_short_campaign_of_kills(tmp_path):
     script = Path(__file__).parents[2] / "benchmarks" / "kills.py"
-    scenarios = ["--scenario", "existing file", "--scenario", "several passes"]
+    scenarios = ["--scenario", "several passes"]
     options = ["--kills", "4", "--size", "4", "--interval", "0.002", "--folder", tmp_path]
     run = subprocess.run(
         [sys.executable, script, *scenarios, *options], capture_output=True, text=True

@@ -1,7 +1,9 @@
 """What every kind of output must do."""
 
+import multiprocessing
 import pickle
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import h5py
@@ -24,6 +26,7 @@ from storing import (
     tasks_for,
     tiles,
     write,
+    write_remotely,
 )
 
 from clstream.errors import InputError, JobError
@@ -130,6 +133,24 @@ def test_remote_writers_may_repeat_each_others_work(tmp_path, kind, sync):
         ledger.publish()
     same(read(location), values)
     assert leftovers(tmp_path) == []
+
+
+def test_workers_in_other_processes_write_side_by_side(tmp_path):
+    values = noise((16, 16, 16))
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as workers:
+        for kind in KINDS:
+            (tmp_path / kind).mkdir()
+            location, options = prepare(tmp_path / kind, kind)
+            sink = sink_for(location, values, **options)
+            with ledger_of(sink) as ledger:
+                receipts = {
+                    tile: workers.submit(write_remotely, ledger.remote(sink), tile, values)
+                    for tile in tiles(ledger, sink, units=1)
+                }
+                for tile, receipt in receipts.items():
+                    ledger.finished(sink, tile, receipt=receipt.result())
+                ledger.publish()
+            same(read(location), values)
 
 
 @every_kind

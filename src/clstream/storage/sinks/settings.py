@@ -29,7 +29,7 @@ _LEVELS: dict[str, tuple[int | None, range]] = {
 }
 # Default chunks are counted in elements, so that outputs of any types share a grid of tiles.
 _FEWEST_ELEMENTS, _MOST_ELEMENTS = 1 << 12, 1 << 20
-# A tile is made of whole chunks, so a small array has small ones, which a small budget can hold.
+# A chunk is written in one piece, so a small array has small ones, which suit a small budget.
 _CHUNKS_WANTED = 256
 _MOST_CHUNKS = 1 << 30
 

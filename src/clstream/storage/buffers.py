@@ -1,6 +1,7 @@
 """Host memory on the way between a file and a tile."""
 
 import threading
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,13 @@ def temporary(purpose: str, size: int) -> Bytes:
         buffer = np.empty(size, np.uint8)
         setattr(_kept, purpose, buffer)
     return buffer[:size]
+
+
+def view(array: NDArray[Any], index: Iterable[slice | int]) -> NDArray[Any]:
+    """Part of an array. Plain indexing would give a copy where the part has no axes."""
+    key: Any = (*index, ...)
+    part: NDArray[Any] = array[key]
+    return part
 
 
 def deliver(values: NDArray[Any], out: NDArray[Any]) -> None:

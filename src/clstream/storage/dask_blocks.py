@@ -6,8 +6,7 @@ from functools import partial
 from itertools import accumulate
 from typing import Any
 
-import dask
-from dask.base import get_scheduler
+from dask.base import get_scheduler, optimize
 from dask.core import flatten, get_dependencies, literal
 from dask.local import get_sync
 from dask.sizeof import sizeof
@@ -40,7 +39,7 @@ class _LocalGraph:
     """Keeps recent results that several tasks need, such as the mean in `x - x.mean()`."""
 
     def __init__(self, array: Any, capacity: int) -> None:
-        (optimized,) = dask.optimize(array)
+        (optimized,) = optimize(array)
         self._graph = dict(optimized.__dask_graph__())
         self._outputs = {key[1:]: key for key in flatten(optimized.__dask_keys__())}
         self._needs = {key: get_dependencies(self._graph, key) for key in self._graph}

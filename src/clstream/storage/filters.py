@@ -149,7 +149,7 @@ def bitshuffle_encode(data: Bytes, settings: Settings) -> Bytes:
             packed = library.lz4_encode(framed[start : start + length])
             parts += [framed[copied : start - _LENGTH.size], _LENGTH.pack(len(packed)), packed]
             copied = start + length
-    return _bytes(b"".join([*parts, framed[copied:], bits[end:]]))
+    return _bytes(b"".join([*parts, framed[copied:].data, bits[end:].data]))
 
 
 def _bitshuffle_decompress(
@@ -161,7 +161,7 @@ def _bitshuffle_decompress(
     body = bits[: total - tail]
     blocks = list(_blocks(data, block, len(body)))
     if compressor == _BITSHUFFLE_ZSTD and blocks:
-        frames = b"".join([data[start : start + length] for start, length, _ in blocks])
+        frames = b"".join([data.data[start : start + length] for start, length, _ in blocks])
         _filled(library.zstd_decode(frames, out=body), body)
     elif any(length == size for _, length, size in blocks):
         # The LZ4 filter's decoder would take these for uncompressed.

@@ -12,7 +12,7 @@ from clstream.errors import JobError
 from clstream.graph.io import Cache, Reader, Task
 from clstream.graph.regions import Region, Shape, shape_of, slices
 from clstream.storage import raw
-from clstream.storage.buffers import Bytes, temporary
+from clstream.storage.buffers import Bytes, temporary, view
 from clstream.storage.codecs import FLETCHER32, Pipeline
 from clstream.storage.filters import SizeError
 from clstream.storage.hdf5_files import DAMAGE
@@ -167,7 +167,7 @@ class _UnfilteredReader:
         chunk_bytes = RawLayout(0, chunks, self.storage.dtype).nbytes
         first, last = span.start // depth, (span.stop - 1) // depth
         for place, in_chunk, in_region in shares(region[1:], regular_edges(shape, chunks)[1:]):
-            offsets = self.offsets[(slice(first, last + 1), *place)]
+            offsets = view(self.offsets, (slice(first, last + 1), *place))
             breaks = offsets[1:] != np.where(offsets[:-1], offsets[:-1] + chunk_bytes, 0)
             ends = [*(np.flatnonzero(breaks) + 1).tolist(), len(offsets)]
             inner = [range(part.start, part.stop) for part in in_chunk]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from clstream.graph.io import Cache, Reader, Source
 from clstream.graph.regions import slices
-from clstream.storage.buffers import deliver
+from clstream.storage.buffers import deliver, view
 from clstream.storage.metadata import checked_dtype
 from clstream.storage.readers import SliceReader
 from clstream.units import MIB
@@ -26,7 +26,7 @@ class MemorySource(Source):
     array: NDArray[Any]
 
     def open(self, cache: Cache) -> AbstractContextManager[Reader]:
-        return nullcontext(SliceReader(lambda region: self.array[(*slices(region), ...)]))
+        return nullcontext(SliceReader(lambda region: view(self.array, slices(region))))
 
     def __getstate__(self) -> dict[str, Any]:
         """A memory map travels as its place in its file."""

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from clstream.errors import InputError
 from clstream.graph.io import Cache, Reader, Task
 from clstream.graph.regions import Region, Shape, ceil_div
+from clstream.storage.buffers import view
 from clstream.storage.file_source import FileSource
 from clstream.storage.readers import show_region
 from clstream.storage.stamps import OpenFiles
@@ -98,7 +99,7 @@ class _MosaicReader:
                 index.append(slice(first - span.start, last + 1 - span.start, place.step))
             theirs = part.source_region(within)
             # Only axes of length 1 come and go, so this is a view.
-            target = out[(*index, ...)].reshape([len(span) for span in theirs])
+            target = view(out, index).reshape([len(span) for span in theirs])
             tasks += self._reader(part.source).read(theirs, target)
             covered += target.size
         if covered == out.size:

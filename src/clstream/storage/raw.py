@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from clstream.errors import JobError
 from clstream.graph.io import Task
 from clstream.graph.regions import Region, Shape, cut, dense_strides, shape_of, slices
-from clstream.storage.buffers import deliver, temporary
+from clstream.storage.buffers import deliver, temporary, view
 from clstream.units import KIB, MIB
 
 TASK_BYTES = 4 * MIB
@@ -147,7 +147,7 @@ def _pieces(
             break
         cost += (lengths[axis] - 1) * step
     for piece in cut(region, tuple(lengths)):
-        yield layout, piece, array[(*slices(piece, region), ...)]
+        yield layout, piece, view(array, slices(piece, region))
 
 
 def _run(shape: Shape, strides: Shape, itemsize: int, largest_gap: int) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from clstream.graph.io import Cache, Task
 from clstream.graph.regions import Region, Shape, cut, slab_shape, slices, whole
 from clstream.storage import raw
-from clstream.storage.buffers import deliver
+from clstream.storage.buffers import deliver, view
 from clstream.storage.raw import RawLayout
 from clstream.storage.stamps import OpenFiles, Stamp
 
@@ -93,7 +93,7 @@ class ChunkReader:
                 out[in_region] = fill
                 continue
             chunk = self.cache.get((self.key, place), partial(self._decode, place))
-            deliver(chunk[(*in_chunk, ...)], out[(*in_region, ...)])
+            deliver(view(chunk, in_chunk), view(out, in_region))
 
     def _take(self, queue: deque[Share]) -> Share:
         """The next share that would not wait on another thread, if there is one."""
@@ -138,7 +138,7 @@ def shares(region: Region, edges: Edges) -> list[Share]:
 def slabs(region: Region, out: NDArray[Any]) -> Iterator[tuple[Region, NDArray[Any]]]:
     """A read in pieces that are each worth a task."""
     for piece in cut(region, slab_shape(out.shape, raw.TASK_BYTES // out.itemsize)):
-        yield piece, out[(*slices(piece, region), ...)]
+        yield piece, view(out, slices(piece, region))
 
 
 def flat_tasks(files: OpenFiles, file: Stamp, pieces: Iterable[Piece]) -> list[Task]:

@@ -172,5 +172,5 @@ def _is_cut_short(file: Any, found: list[Image]) -> bool:
         if prod(found[0].shape) < promised // found[0].keyframe.samplesperpixel:
             return True
     file.filehandle.seek(file.pages.next_page_offset)
-    link = file.filehandle.read(file.tiff.offsetsize)
+    link: bytes = file.filehandle.read(file.tiff.offsetsize)
     return link != bytes(file.tiff.offsetsize)

@@ -5,7 +5,7 @@ import hashlib
 import os
 import posixpath
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from clstream.errors import InputError, JobError
 from clstream.graph.io import Cache, Reader, Source
-from clstream.graph.labels import Labels
+from clstream.graph.labels import Dimension, Labels
 from clstream.graph.regions import slices
 from clstream.storage.extras import require
 from clstream.storage.formats import ZARR_METADATA
@@ -94,7 +94,7 @@ def _in_folder(name: str, array: Any, folder: Path) -> ZarrSource:
     )
 
 
-def _described(name: str, array: Any, sibling: Any) -> ZarrSource:
+def _described(name: str, array: Any, sibling: Callable[[str], Any]) -> ZarrSource:
     dtype = checked_dtype(name, array.shape, array.dtype)
     details = ", ".join([*_codecs(array), *(["sharded"] if array.shards else [])])
     return ZarrSource(
@@ -183,8 +183,8 @@ def _dimension_names(array: Any) -> list[str | None]:
     return [name if isinstance(name, str) else None for name in names] if fitting else []
 
 
-def _labels(array: Any, sibling: Any) -> Labels | None:
-    def label(name: str, length: int) -> Any:
+def _labels(array: Any, sibling: Callable[[str], Any]) -> Labels | None:
+    def label(name: str, length: int) -> Dimension:
         try:
             values = sibling(name)
             return dimension(name, length, values, {} if values is None else _attrs(values))

@@ -154,6 +154,7 @@ def test_publishing_can_be_cut_short_at_any_step(tmp_path, monkeypatch, kind, ov
                     write(ledger, sink, values)
                 for name in ("replace", "unlink"):
                     patch.setattr(Path, name, dying(getattr(Path, name)))
+                patch.setattr(os, "rmdir", dying(os.rmdir))
                 ledger.publish()
             break
         except Killed:

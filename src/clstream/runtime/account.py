@@ -25,6 +25,7 @@ from clstream.runtime.records import (
     StartAfresh,
     Written,
     checked_header,
+    is_for,
 )
 from clstream.storage.delivery import being_written
 from clstream.storage.sinks.base import Destination, FileSink, Part, PartWriter, Places, Receipt
@@ -265,18 +266,14 @@ def finish_publishing(destination: Destination[Any]) -> None:
         journal = Journal.acquire(destination.journal)
         if journal is None:
             return
-        is_ours = False
+        is_over = False
         try:
             # The journal may as well be that of another job, which adds to the same file.
-            promises = Header.model_validate(first_record(journal.path)).sinks.values()
-            ours = {recipe.fingerprint for recipe in destination.recipes.values()}
-            if all(promise.fingerprint in ours for promise in promises):
+            if journal.is_empty or is_for(first_record(journal.path), destination):
                 destination.tidy()
-                is_ours = True
-        except ValueError:
-            pass
+                is_over = True
         finally:
-            journal.close(remove=is_ours or journal.is_empty)
+            journal.close(remove=is_over)
 
 
 def _as_record(sink: FileSink, tally: Tally) -> dict[str, Any]:

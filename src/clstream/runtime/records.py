@@ -105,6 +105,16 @@ def checked_header(record: Any, destination: Destination[Any], done: set[str]) -
     return header
 
 
+def is_for(record: Any, destination: Destination[Any]) -> bool:
+    """Whether a record is the header of a journal for none but the destination's results."""
+    try:
+        promises = Header.model_validate(record).sinks.values()
+    except ValidationError:
+        return False
+    ours = {recipe.fingerprint for recipe in destination.recipes.values()}
+    return all(promise.fingerprint in ours for promise in promises)
+
+
 def _change(before: Promise, now: Promise) -> str:
     tokens = {token for _, token in before.sources}
     if changed := [name for name, token in now.sources if token not in tokens]:

@@ -102,10 +102,14 @@ class FramesPart(Part):
 
     def holds(self, regions: list[Region], places: Places) -> bool:
         frames = (self.sink.frame(index) for region in regions for index in region[0])
-        return self.drafts.is_dir() and all(
-            (self.content / frame).exists()
-            or fingerprint_of(self.sink.path.with_name(frame)) == self.recipe.fingerprint
-            for frame in frames
+        return (
+            self.drafts.is_dir()
+            and self.content.is_dir()
+            and all(
+                (self.content / frame).exists()
+                or fingerprint_of(self.sink.path.with_name(frame)) == self.recipe.fingerprint
+                for frame in frames
+            )
         )
 
 

@@ -113,7 +113,7 @@ class ZarrWriter(FolderWriter):
 
 def _shard(shard: Region, chunks: Shape, encoded: dict[Region, bytes]) -> list[bytes]:
     """The chunks, then the place and size of each, with all ones for those past the edge."""
-    from numcodecs import CRC32C
+    from numcodecs import CRC32C  # type: ignore[import-untyped]
 
     index = np.full((prod(map(len, shard)) // prod(chunks), 2), (1 << 64) - 1, "<u8")
     pieces, address = [], 0

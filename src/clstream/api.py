@@ -90,6 +90,9 @@ def compute(*arrays: Any, **options: Any) -> tuple[Any, ...]:
     if any(isinstance(array, Output) for array in arrays):
         raise UnsupportedError("compute takes arrays. An Output goes to store.")
     values = {str(position): array for position, array in enumerate(arrays)}
+    if options.get("device") == "all" and options.get("scheduler") is None:
+        # The results come to this process anyway, so workers would only add copies.
+        options["device"] = "auto"
     return tuple(_finished(job([], values, _parsed(options))).values.values())
 
 

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
@@ -74,9 +74,20 @@ def choose(wanted: int | str, notify: Callable[[str], None] = lambda _: None) ->
 
 def best_kind() -> list[Device]:
     """The best device and its peers, each once although two runtimes may list it."""
-    best = choose("all")
-    peers = [device for device in devices() if device.kind == best.kind and not device.fault()]
-    return [device for device in peers if best.kind != "CPU" or device.platform == best.platform]
+    return [device for device in _peers(choose("all"), devices()) if not device.fault()]
+
+
+def choose_in_turn(wanted: int | str, turn: int) -> Device:
+    """For one of several processes: they take the best devices in turn, and start no other."""
+    matches = _matching(wanted)
+    peers = _peers(matches[0], devices() if wanted == "all" else matches)
+    own = peers[turn % len(peers)]
+    return choose(wanted) if own.fault() else own
+
+
+def _peers(best: Device, among: Sequence[Device]) -> list[Device]:
+    alike = [device for device in among if device.kind == best.kind]
+    return [device for device in alike if best.kind != "CPU" or device.platform == best.platform]
 
 
 def _matching(wanted: int | str) -> list[Device]:

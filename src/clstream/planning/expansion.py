@@ -41,19 +41,19 @@ def expand(roots: Iterable[Node], table_room: int, doubles: bool) -> dict[Node, 
 
 def _narrowing(x: Node) -> Node:
     if not isinstance(x, Read):
-        return host("astype", _saturated, x, shape=x.shape, dtype=FLOAT32)
+        return host("astype", saturated, x, shape=x.shape, dtype=FLOAT32)
     base = x.source
     shared = {name: getattr(base, name) for name in ("name", "shape", "route", "chunks", "order")}
-    return read(_NarrowedSource(**shared, dtype=FLOAT32, token=f"{base.token} narrowed", base=base))
+    return read(NarrowedSource(**shared, dtype=FLOAT32, token=f"{base.token} narrowed", base=base))
 
 
-def _saturated(values: NDArray[Any]) -> NDArray[Any]:
+def saturated(values: NDArray[Any]) -> NDArray[Any]:
     limit = float(np.finfo(FLOAT32).max)
     return np.where(np.isinf(values), values, np.clip(values, -limit, limit))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _NarrowedSource(Source):
+class NarrowedSource(Source):
     base: Source
 
     @property
@@ -81,4 +81,4 @@ class _NarrowingReader:
         wide = np.empty(out.shape, FLOAT64)
         for task in self.base.read(region, wide):
             task()
-        out[...] = _saturated(wide)
+        out[...] = saturated(wide)

@@ -108,22 +108,24 @@ class Reducing:
     _next: int = 0
 
     def collect(self, tile: Tile, written: Bytes, crew: Crew) -> None:
-        node, kept = self.node, self.node.kept(tile.region)
-        state, covered = (
-            node.state(written, shape_of(tile.region), self.doubles),
-            self._depth(tile.region),
-        )
+        state = self.node.state(written, shape_of(tile.region), self.doubles)
         crew.wait_for(lambda: self._next == tile.number)
-        if kept in self._open:
-            earlier, already = self._open.pop(kept)
-            state, covered = node.merge(earlier, state), covered + already
-        is_complete = covered == self._depth(self.region)
-        if not is_complete:
-            self._open[kept] = state, covered
+        complete = self.add(tile.region, state)
         with crew.changing():
             self._next += 1
-        if is_complete:
-            crew.run("write", tile.number, self.deliver(kept, state))
+        if complete is not None:
+            crew.run("write", tile.number, self.deliver(self.node.kept(tile.region), complete))
+
+    def add(self, piece: Region, state: State) -> State | None:
+        """Merge the next piece's state. Gives that of its lines if they are now complete."""
+        kept, covered = self.node.kept(piece), self._depth(piece)
+        if kept in self._open:
+            earlier, already = self._open.pop(kept)
+            state, covered = self.node.merge(earlier, state), covered + already
+        if covered == self._depth(self.region):
+            return state
+        self._open[kept] = state, covered
+        return None
 
     def _depth(self, region: Region) -> int:
         return prod(len(region[axis]) for axis in self.node.axes)

@@ -1,0 +1,90 @@
+"""Sources as dask arrays. Tasks read files themselves; all else reaches them block by block."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.array.core import normalize_chunks
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
+from numpy.typing import NDArray
+
+from clstream.cluster.blocks import Chunks, blocks_of
+from clstream.cluster.tasks import narrowed, read_block
+from clstream.graph.io import Source
+from clstream.graph.nodes import DType, digest
+from clstream.graph.regions import part_of
+from clstream.graph.selections import Indices, JoinedSource, PickedSource, underlying
+from clstream.planning.expansion import NarrowedSource
+from clstream.storage.dask_source import DaskSource
+from clstream.storage.memory_source import MemorySource
+
+
+def parts_of(source: Source) -> list[Source]:
+    return underlying(source.base if isinstance(source, NarrowedSource) else source)
+
+
+def is_in_files(source: Source) -> bool:
+    return all(part.files and not isinstance(part, DaskSource) for part in parts_of(source))
+
+
+def is_from_dask(source: Source) -> bool:
+    return any(isinstance(part, DaskSource) for part in parts_of(source))
+
+
+def source_array(source: Source, chunks: Chunks | None = None) -> Any:
+    """`chunks` are for a source that has no blocks of its own."""
+    if not is_in_files(source):
+        match source:
+            case DaskSource():
+                return source.array
+            case PickedSource():
+                return picked(source_array(source.base), source.axis, source.indices)
+            case JoinedSource():
+                return da.concatenate([source_array(part) for part in source.parts], source.axis)
+            case NarrowedSource():
+                return source_array(source.base).map_blocks(narrowed, meta=_meta(source))
+            case MemorySource():
+                return memory_array(source.array, source.token, chunks)
+    chunks = chunks or source_chunks(source)
+    name = f"read-{digest(source, chunks)}"
+    shared = DataNode(f"source-{name}", source)
+    tasks = [
+        Task((name, *place), read_block, TaskRef(shared.key), region)
+        for place, region in blocks_of(chunks)
+    ]
+    return array_of(name, [shared, *tasks], chunks, source.dtype, [])
+
+
+def source_chunks(source: Source) -> Chunks:
+    """Whole chunks of its file, or else long runs."""
+    unit = source.chunks or tuple(1 if axis == 0 else n for axis, n in enumerate(source.shape))
+    chunks: Chunks = normalize_chunks(
+        "auto", source.shape, dtype=source.dtype, previous_chunks=unit
+    )
+    return chunks
+
+
+def memory_array(values: NDArray[Any], token: str, chunks: Chunks | None = None) -> Any:
+    """Its blocks are views: `from_array` would copy the whole."""
+    chunks = chunks or normalize_chunks("auto", values.shape, dtype=values.dtype)
+    name = f"array-{digest(token, chunks)}"
+    views = [DataNode((name, *place), part_of(values, part)) for place, part in blocks_of(chunks)]
+    return array_of(name, views, chunks, values.dtype, [])
+
+
+def picked(array: Any, axis: int, indices: Indices) -> Any:
+    index: Any = indices
+    if isinstance(indices, range):
+        index = slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step)
+    return array[(slice(None),) * axis + (index,)]
+
+
+def array_of(name: str, tasks: list[Any], chunks: Chunks, dtype: DType, used: list[Any]) -> Any:
+    """The dask array whose blocks are those of `tasks` that are called `name`."""
+    graph = HighLevelGraph.from_collections(name, {task.key: task for task in tasks}, used)
+    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+
+def _meta(source: Source) -> NDArray[Any]:
+    return np.empty((0,) * len(source.shape), source.dtype)

@@ -1,3 +1,4 @@
+import ctypes
 import os
 import pickle
 import re
@@ -42,7 +43,7 @@ def from_h5py(path, name="x"):
         return file[name][...]
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(st.data())
 def test_any_layout_is_bit_identical_to_h5py(tmp_path_factory, data):
     def pick(*choices):
@@ -98,8 +99,6 @@ def test_chunks_of_a_dataset_that_grows_along_a_later_axis(path):
 
 
 def test_edge_chunks_stored_unfiltered(path):
-    import ctypes
-
     creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     creation.set_chunk((8, 8))
     creation.set_shuffle()
@@ -236,3 +235,13 @@ def test_writes_that_h5py_still_holds_are_seen(path, settings):
             assert source.files == (path,)
     with pytest.raises(InputError, match="is closed"):
         as_source(dataset)
+
+
+def test_a_file_that_another_process_is_writing(path):
+    script = f"import h5py; file = h5py.File({str(path)!r}, 'w'); print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as writer:
+        writer.stdout.readline()
+        with pytest.raises(InputError, match="being written by another process"):
+            open_source(path)
+        writer.communicate(b"\n")

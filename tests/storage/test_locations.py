@@ -31,10 +31,16 @@ def refusal(location):
 @pytest.mark.parametrize(
     ("location", "words"),
     [
-        ("scan.h5::/exchange/dta", "scan.h5 has no array '/exchange/dta'. Did you mean '/exchange/data'?"),
+        (
+            "scan.h5::/exchange/dta",
+            "scan.h5 has no array '/exchange/dta'. Did you mean '/exchange/data'?",
+        ),
         ("scan.h5::data", "Did you mean '/exchange/data'?"),
         ("scan.h5::/exchange/data/more", "has no array"),
-        ("scan.h5", "holds 2 arrays; name one after '::'. It holds /exchange/dark, /exchange/data."),
+        (
+            "scan.h5",
+            "holds 2 arrays; name one after '::'. It holds /exchange/dark, /exchange/data.",
+        ),
         ("scan.h5::/empty", "scan.h5::/empty holds no array"),
         ("scan.h5::/text", "scan.h5::/text holds strings"),
         ("scan.h5::/table", "scan.h5::/table holds compound records"),
@@ -46,7 +52,7 @@ def refusal(location):
         ("frames/*.tif", "No file matches frames/*.tif"),
         (".", "is a folder, but not a Zarr store"),
     ],
-)  # fmt: skip
+)
 def test_slips_in_a_location(location, words):
     with h5py.File("scan.h5", "w") as file:
         file["exchange/data"] = file["exchange/dark"] = noise((2, 3))

@@ -83,3 +83,18 @@ def test_a_missing_extra_says_what_to_install(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tifffile", None)
     with pytest.raises(InputError, match="pip install tifffile"):
         open_source(path)
+
+
+def test_an_ome_image_in_several_files_needs_a_pattern(tmp_path):
+    planes = "".join(
+        f'<TiffData FirstZ="{z}" PlaneCount="1"><UUID FileName="{z}.tif">u{z}</UUID></TiffData>'
+        for z in range(2)
+    )
+    sizes = 'SizeX="6" SizeY="5" SizeZ="2" SizeC="1" SizeT="1"'
+    pixels = f'<Pixels DimensionOrder="XYZCT" Type="uint16" {sizes}>{planes}</Pixels>'
+    for z, plane in enumerate(noise((2, 5, 6))):
+        xml = f'<?xml version="1.0"?><OME UUID="u{z}"><Image>{pixels}</Image></OME>'
+        tifffile.imwrite(tmp_path / f"{z}.tif", plane, description=xml, metadata=None, **ZLIB)
+    with pytest.raises(InputError, match="several files"):
+        open_source(tmp_path / "1.tif")
+    assert_holds(open_source(tmp_path / "*.tif"), noise((2, 5, 6)))

@@ -22,6 +22,10 @@ from clstream.storage.stamps import OpenFiles
 from clstream.units import KIB, MIB
 
 
+class SpansFilesError(UnsupportedError):
+    """A file's metadata makes it part of an image in several files."""
+
+
 class Image(NamedTuple):
     """An array in a TIFF file: leading axes that count pages, then the axes of a page."""
 
@@ -38,8 +42,6 @@ class Image(NamedTuple):
         if page.compression not in require("tifffile", "tiff").TIFF.DECOMPRESSORS:
             code = getattr(page.compression, "name", page.compression)
             raise UnsupportedError(f"{name} has TIFF compression {code}, which has no decoder.")
-        if any(other is not None and other.parent is not page.parent for other in pages):
-            raise UnsupportedError(f"{name} spans several files. Name them with a pattern.")
         if any(other is None for other in pages) or len(pages) * page.size != prod(self.shape):
             raise InputError(f"{name} lacks some of its pages. Copy or write it again.")
         for other in pages:
@@ -69,6 +71,7 @@ class PagesSource(FileSource):
     """A tile, or a few strips."""
     number: int
     """Which of the file's images it is."""
+    alone: bool
 
     def reader(self, files: OpenFiles, cache: Cache) -> Reader:
         edges = regular_edges(self.shape, self.chunks)
@@ -109,7 +112,7 @@ class PagesSource(FileSource):
 
     def _listed(self) -> _Segments:
         path = self.stamps[0].path
-        with require("tifffile", "tiff").TiffFile(path) as file:
+        with tiff_file(path, self.alone) as file:
             image = images(path, file)[self.number]
             page, pages = image.keyframe, list(image.pages)
             count = prod(page.chunked)
@@ -124,7 +127,15 @@ class PagesSource(FileSource):
             )
 
 
+def tiff_file(path: Path, alone: bool) -> Any:
+    """An open file. `alone` disregards the kinds of metadata that refer to other files."""
+    flags = dict.fromkeys(("is_ome", "is_mmstack", "is_ndtiff"), False) if alone else {}
+    return require("tifffile", "tiff").TiffFile(path.absolute(), **flags)
+
+
 def images(path: Path, file: Any) -> list[Image]:
+    if any(series.is_multifile or series.keyframe.parent is not file for series in file.series):
+        raise SpansFilesError(f"{path} is part of an image in several files. Use a pattern.")
     found = [Image(tuple(s.shape), s.keyframe, s, s.dataoffset) for s in file.series]
     if not found or _is_cut_short(file, found):
         raise truncated(str(path))

@@ -9,20 +9,27 @@ import numpy as np
 
 from clstream.errors import ClstreamError, InputError
 from clstream.graph.regions import Shape, whole
-from clstream.storage.extras import require
 from clstream.storage.file_source import FileSource, FlatSource
 from clstream.storage.formats import matching
 from clstream.storage.metadata import Entry, checked_dtype, no_such_array, only_array
 from clstream.storage.mosaic import MosaicSource, Part
 from clstream.storage.raw import RawLayout
 from clstream.storage.stamps import Stamp, token_of
-from clstream.storage.tiff_pages import Image, PagesSource, chunks_of, images, truncated
+from clstream.storage.tiff_pages import (
+    Image,
+    PagesSource,
+    SpansFilesError,
+    chunks_of,
+    images,
+    tiff_file,
+    truncated,
+)
 from clstream.units import show_shape
 
 
-def tiff_source(path: Path, inner: str | None) -> FileSource:
+def tiff_source(path: Path, inner: str | None, alone: bool = False) -> FileSource:
     stamp = Stamp.of(path)
-    with _images(path) as found:
+    with _images(path, alone) as found:
         entries = _entries(found)
         if inner is None and len(found) == 1:
             name, number = str(path), 0
@@ -31,11 +38,15 @@ def tiff_source(path: Path, inner: str | None) -> FileSource:
             if inner not in [entry.inner for entry in entries]:
                 raise no_such_array(path, inner, entries)
             name, number = f"{path}::{inner}", int(inner[1:])
-        return _source(name, stamp, found[number], number)
+        return _source(name, stamp, found[number], number, alone)
 
 
 def frames_source(pattern: Path, inner: str | None) -> MosaicSource:
-    frames = [tiff_source(path, inner) for path in matching(pattern)]
+    paths = matching(pattern)
+    try:
+        frames = [tiff_source(path, inner) for path in paths]
+    except SpansFilesError:
+        frames = [tiff_source(path, inner, alone=True) for path in paths]
     first = frames[0]
     for frame in frames:
         if (frame.shape, frame.dtype) != (first.shape, first.dtype):
@@ -65,10 +76,9 @@ def tiff_entries(path: Path) -> list[Entry]:
 
 
 @contextmanager
-def _images(path: Path) -> Iterator[list[Image]]:
-    tifffile = require("tifffile", "tiff")
+def _images(path: Path, alone: bool = False) -> Iterator[list[Image]]:
     try:
-        with tifffile.TiffFile(path.absolute()) as file:
+        with tiff_file(path, alone) as file:
             yield images(path, file)
     except ClstreamError:
         raise
@@ -85,7 +95,7 @@ def _entries(found: list[Image]) -> list[Entry]:
     ]
 
 
-def _source(name: str, stamp: Stamp, image: Image, number: int) -> FileSource:
+def _source(name: str, stamp: Stamp, image: Image, number: int, alone: bool) -> FileSource:
     page = image.keyframe
     if page.dtype is None:
         raise InputError(f"{name} has samples of {page.bitspersample} bits that NumPy lacks.")
@@ -94,7 +104,7 @@ def _source(name: str, stamp: Stamp, image: Image, number: int) -> FileSource:
         "name": name,
         "shape": shape,
         "dtype": checked_dtype(name, shape, page.dtype),
-        "token": token_of([stamp], number),
+        "token": token_of([stamp], number, alone),
         "files": (stamp.path,),
         "stamps": (stamp,),
     }
@@ -105,7 +115,9 @@ def _source(name: str, stamp: Stamp, image: Image, number: int) -> FileSource:
         return FlatSource(**fields, route="parallel reads", layout=layout)
     image.check(name, stamp.size)
     route = f"parallel decoding ({_compression(image) or 'uncompressed pages'})"
-    return PagesSource(**fields, route=route, chunks=chunks_of(name, image), number=number)
+    return PagesSource(
+        **fields, route=route, chunks=chunks_of(name, image), number=number, alone=alone
+    )
 
 
 def _compression(image: Image) -> str:

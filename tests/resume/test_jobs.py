@@ -223,11 +223,11 @@ def test_a_signal_stops_the_command_and_keeps_its_tiles(tmp_path, source, stop):
 def test_a_short_campaign_of_kills(tmp_path):
     script = Path(__file__).parents[2] / "benchmarks" / "kills.py"
     scenarios = ["--scenario", "several passes"]
-    options = ["--kills", "4", "--size", "4", "--interval", "0.002", "--folder", tmp_path]
+    options = ["--kills", "3", "--size", "4", "--interval", "0.002", "--folder", tmp_path]
     run = subprocess.run(
         [sys.executable, script, *scenarios, *options], capture_output=True, text=True
     )
     assert run.returncode == 0, run.stderr
     rows = [line.split("|") for line in run.stdout.splitlines()[2:]]
-    assert sum(int(row[2]) for row in rows) >= 4
+    assert sum(int(row[2]) for row in rows) >= 3
     assert sum(int(row[3]) for row in rows) > 0

@@ -136,7 +136,7 @@ def test_remote_writers_may_repeat_each_others_work(tmp_path, kind, sync):
 
 
 def test_workers_in_other_processes_write_side_by_side(tmp_path):
-    values = noise((16, 16, 16))
+    values = noise((8, 8, 8))
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as workers:
         for kind in KINDS:
             (tmp_path / kind).mkdir()

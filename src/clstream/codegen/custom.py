@@ -23,6 +23,7 @@ class CustomKernel(Kernel):
         self.node, signature = node, node.signature
         self.name = signature.name
         self._around = [p for p in signature.given if p.role == "array" and node.halo is not None]
+        self._links = [x.links for x in setting.step.operands[len(node.inputs) :]]
         arrays = [(p.name, text.value_type(p.dtype)) for p in self._around]
         added = ", const cls_geometry cls" + ", __global uint *cls_alarm" * (node.halo is not None)
         for name, kind in arrays:
@@ -53,6 +54,10 @@ class CustomKernel(Kernel):
             else:
                 arguments.append(rest.pop(0).buffer)
         edges, around = rest[: len(self._around)], rest[len(rest) - len(self._around) :]
+        around = [
+            x.needed(out.region, links, node.shape)
+            for x, links in zip(around, self._links, strict=True)
+        ]
         arguments += [self._geometry(out, around), *[ALARM] * (node.halo is not None)]
         for parameter, placed, edge in zip(self._around, around, edges, strict=True):
             arguments += [placed.buffer, text.argument(edge, parameter.dtype)]

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from clstream.codegen import text
 from clstream.codegen.kernel import Clear, Command, Kernel, Launch, Setting, launch_size, packed
 from clstream.codegen.placement import Placed, kernel_axes
-from clstream.graph.links import broadcast_links
 from clstream.graph.nodes import DType
 from clstream.graph.regions import replaced, shape_of
 from clstream.graph.views import Concatenate
@@ -126,6 +125,6 @@ class CopyKernel(_PerElement):
                 span = range(max(span.start, start), min(span.stop, stop))
                 region = replaced(region, node.axis, span)
             if all(region):
-                target = out.seen_from(region, broadcast_links(node.shape, node.shape))
+                target = out.narrowed(region)
                 launches.append(self._launch([target, placed.seen_from(region, operand.links)], []))
         return [*launches]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from clstream.graph.links import Links
-from clstream.graph.regions import Region, Shape, dense_strides, replaced, shape_of
+from clstream.graph.regions import Region, Shape, dense_strides, shape_of
 
 Axes = Sequence[int | None]
 """A kernel's axes, as axes of the array. None is an axis of length 1 that pads them to three."""
@@ -32,12 +32,14 @@ class Placed(NamedTuple):
                 strides[link.axis] += link.step * stride
         return Placed(self.buffer, region, offset, tuple(strides))
 
-    def within(self, axis: int, length: int) -> "Placed":
-        """Without what lies past the ends of an axis of `length`."""
-        held = self.region[axis]
-        kept = range(max(held.start, 0), min(held.stop, length))
-        offset = self.offset + (kept.start - held.start) * self.strides[axis]
-        return Placed(self.buffer, replaced(self.region, axis, kept), offset, self.strides)
+    def narrowed(self, region: Region) -> "Placed":
+        axes = zip(region, self.region, self.strides, strict=True)
+        skipped = sum((span.start - held.start) * stride for span, held, stride in axes)
+        return Placed(self.buffer, region, self.offset + skipped, self.strides)
+
+    def needed(self, region: Region, links: Links, shape: Shape) -> "Placed":
+        """Only what a window needs: for another's sake, more may be held, even past the edges."""
+        return self.narrowed(tuple(link.span(region, shape) for link in links))
 
     def words(self, axes: Axes) -> list[int]:
         """The members that `strided` declares in `geometry.cl`."""

@@ -22,7 +22,7 @@ class WindowKernel(Kernel):
     name = "window"
 
     def __init__(self, setting: Setting, node: Window) -> None:
-        self._node = node
+        self._node, self._links = node, setting.step.operands[0].links
         self._axes = kernel_axes(node.shape, node.window_axes)
         self._run = 1
         self._group = 64 if setting.limits.cpu else 128
@@ -48,10 +48,7 @@ class WindowKernel(Kernel):
 
     def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
         node, (source, edge, *tables) = self._node, operands
-        # The source may run past the array's edges, for the sake of another window that wraps.
-        for axis in node.window_axes:
-            if node.modes[axis] != "wrap":
-                source = source.within(axis, node.shape[axis])
+        source = source.needed(out.region, self._links, node.shape)
         words = [*out.lengths(self._axes), *out.words(self._axes), *source.words(self._axes)]
         for a in self._axes:
             if a is None:

@@ -96,8 +96,8 @@ def _run_batch(order: Order, region: Region) -> Outcome:
     def listen(event: Event) -> None:
         plugin.check(order.job)
         if isinstance(event, Busy):
-            times = {"start": event.start + clock, "stop": event.stop + clock}
-            event = replace(event, worker=f"{event.worker} of worker {worker.name}", **times)
+            who = f"{event.worker} of worker {worker.name}"
+            event = replace(event, worker=who, start=event.start + clock, stop=event.stop + clock)
         outcome.events.append(event)
 
     with plugin.running(order.job), ExitStack() as files:
@@ -132,4 +132,5 @@ def _collector(
     def finished(piece: Region, nans: int) -> None:
         outcome.written.append(Piece(position, piece, nans, writer.receipt(piece)))
 
-    return Storing(node, writer, missing, not sweep.grid.is_aligned(sink and sink.unit), finished)
+    assembles = not sweep.grid.is_aligned(sink.unit if sink else None)
+    return Storing(node, writer, missing, assembles, finished)

@@ -58,6 +58,10 @@ def chosen_chunks(wanted: Any, node: Node, default: Chunks) -> Chunks:
     return chunks
 
 
+def without_empty(chunks: Chunks) -> Chunks:
+    return tuple(tuple(filter(None, lengths)) or (0,) for lengths in chunks)
+
+
 def edges_of(chunks: Chunks) -> Edges:
     return tuple(list(accumulate(lengths, initial=0)) for lengths in chunks)
 

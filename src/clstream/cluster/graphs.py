@@ -11,7 +11,14 @@ from dask.task_spec import DataNode, Task, TaskRef
 from numpy.typing import NDArray
 
 from clstream.cluster import tasks
-from clstream.cluster.blocks import Chunks, blocks_of, chosen_chunks, default_chunks, edges_of
+from clstream.cluster.blocks import (
+    Chunks,
+    blocks_of,
+    chosen_chunks,
+    default_chunks,
+    edges_of,
+    without_empty,
+)
 from clstream.cluster.inputs import (
     array_of,
     is_from_dask,
@@ -146,7 +153,7 @@ class _Builder:
         chunks = default_chunks(sweep, followed)
         if not isinstance(self._root, Reduce) and (self._root, None) in sweep.targets:
             chunks = chosen_chunks(self._chunks, self._root, chunks)
-        return tuple(tuple(filter(None, lengths)) for lengths in chunks)
+        return without_empty(chunks)
 
 
 def _upstream(node: Node, array: Any) -> tasks.Upstream:
@@ -164,7 +171,9 @@ def _block_tasks(work: tasks.Work, chunks: Chunks) -> list[Task]:
 
 def _places_needed(work: tasks.Work, block: Region) -> list[tuple[str, Index]]:
     """The upstream blocks that hold a block's inputs, with their halos."""
-    places = {(key, ()): None for key, x in work.upstream.items() if not x.edges}
+    places: dict[tuple[str, Index], None] = {
+        (key, ()): None for key, x in work.upstream.items() if not x.edges
+    }
     for index, region in work.routine.regions(block).items():
         step = work.routine.steps[index]
         if step.role == "load" and (upstream := work.upstream.get(step.node.key)):
@@ -185,7 +194,7 @@ def _one_result(swept: Any, position: int, node: Node) -> Any:
 def _reduced(node: Reduce, states: Any) -> Any:
     """A tree of merges for each block of the result."""
     token = digest(states.name)
-    name, layer = f"{node.name}-finish-{token}", []
+    name, layer = f"{node.name}-finish-{token}", list[Task]()
     lines: dict[Region, list[Any]] = defaultdict(list)
     for place, region in blocks_of(states.chunks):
         lines[node.kept(region)].append((states.name, *place))

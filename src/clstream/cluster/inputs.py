@@ -9,7 +9,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 from numpy.typing import NDArray
 
-from clstream.cluster.blocks import Chunks, blocks_of
+from clstream.cluster.blocks import Chunks, blocks_of, without_empty
 from clstream.cluster.tasks import narrowed, read_block
 from clstream.graph.io import Source
 from clstream.graph.nodes import DType, digest
@@ -37,7 +37,8 @@ def source_array(source: Source, chunks: Chunks | None = None) -> Any:
     if not is_in_files(source):
         match source:
             case DaskSource():
-                return source.array
+                # dask cannot pick from an array that has empty blocks.
+                return source.array.rechunk(without_empty(source.array.chunks))
             case PickedSource():
                 return picked(source_array(source.base), source.axis, source.indices)
             case JoinedSource():

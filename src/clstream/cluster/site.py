@@ -30,7 +30,7 @@ def cluster_site(options: Options) -> Iterator["LocalSite | RemoteSite"]:
         return
     distributed = require("distributed", "distributed")
     from distributed.client import ClosedClientError
-    from distributed.comm import CommClosedError
+    from distributed.comm.core import CommClosedError
 
     from clstream.cluster.remote import RemoteSite
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from clstream.cluster.keeping import Keeping
 from clstream.cluster.tasks import Work
+from clstream.codegen.script import Script
 from clstream.device import discovery
 from clstream.device.executor import executor_for
 from clstream.device.limits import limits_for
@@ -18,7 +19,6 @@ from clstream.device.opencl import refuse_if_forked
 from clstream.errors import BudgetError
 from clstream.graph.io import Source
 from clstream.graph.regions import Region
-from clstream.options import Options
 from clstream.planning.grid import Grid
 from clstream.planning.limits import Limits
 from clstream.planning.passes import Pass
@@ -32,6 +32,7 @@ from clstream.units import show_bytes
 class _Fitted(NamedTuple):
     device: discovery.Device
     sweep: Pass
+    script: Script
     turns: threading.Semaphore
     """As many as fit in host memory at once. The allocator does the same for the device."""
 
@@ -44,10 +45,11 @@ def stream_block(
 ) -> list[NDArray[Any]]:
     refuse_if_forked()
     plugin = _plugin()
-    device, sweep, turns = _fitted.get((work.name, plugin), partial(_fit, work, plugin))
+    device, sweep, script, turns = _fitted.get((work.name, plugin), partial(_fit, work, plugin))
     with turns:
         kept = [Keeping(node, region, sweep.limits.doubles) for node, _ in sweep.targets]
-        stream(sweep, region, Supplies(sources, numbers), kept, executor_for(device.handle))
+        supplies, executor = Supplies(sources, numbers), executor_for(device.handle)
+        stream(sweep, region, supplies, kept, executor, script=script)
     return [collector.result() for collector in kept]
 
 
@@ -61,13 +63,13 @@ def _plugin() -> Any:
 
 
 def _fit(work: Work, plugin: Any) -> _Fitted:
-    options: Options = work.options
-    device = plugin.device(options) if plugin else discovery.choose(options.device)
-    limits = limits_for(device, options)
+    device = plugin.device(work.options) if plugin else discovery.choose(work.options.device)
+    limits = limits_for(device, work.options)
     if not limits.doubles:
         refuse_doubles(work.routine)
     sweep = _block_pass(work, limits)
-    return _Fitted(device, sweep, threading.Semaphore(limits.host_memory // sweep.host_bytes))
+    turns = threading.Semaphore(limits.host_memory // sweep.host_bytes)
+    return _Fitted(device, sweep, Script(sweep), turns)
 
 
 def _block_pass(work: Work, limits: Limits) -> Pass:
@@ -84,7 +86,7 @@ def _block_pass(work: Work, limits: Limits) -> Pass:
         raise BudgetError(
             f"'{nearest.purpose}' needs {show_bytes(nearest.layout.device_bytes)} of device memory "
             f"and {show_bytes(nearest.host_bytes)} of host memory for its smallest tile; there is "
-            f"{show_bytes(limits.device_memory)} and {show_bytes(limits.host_memory)}. Give to_dask "
-            "the device_memory that is free, raise host_memory, or use smaller chunks."
+            f"{show_bytes(limits.device_memory)} and {show_bytes(limits.host_memory)}. Give "
+            "to_dask the device_memory that is free, raise host_memory, or use smaller chunks."
         )
     return best

@@ -64,7 +64,7 @@ class BlockSource(Source):
 
     def _copy(self, region: Region, out: NDArray[Any]) -> None:
         for place, in_block, in_region in shares(region, self.edges):
-            deliver(self.blocks[place][(*in_block, ...)], out[(*in_region, ...)])
+            deliver(self.blocks[place][in_block or ...], out[in_region or ...])
 
 
 def run_block(work: Work, region: Region, places: list[tuple[str, Index]], *blocks: Any) -> Any:

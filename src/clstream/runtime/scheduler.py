@@ -48,13 +48,15 @@ def stream(
     executor: Executor,
     listeners: Sequence[Listener] = (),
     keep: int | None = None,
+    script: Script | None = None,
 ) -> PassFinished:
     """Run the tiles of `region`, giving each of the routine's results to its collector.
 
     `keep` bounds the device memory held, with buffers left by earlier passes; by default, the cap.
+    Writing the `script` takes milliseconds, so a caller with many regions may keep it.
     """
     layout, cap = sweep.layout, sweep.limits.device_memory
-    script, cache = Script(sweep), ChunkCache(sweep.cache_bytes)
+    script, cache = script or Script(sweep), ChunkCache(sweep.cache_bytes)
     programs = build(executor, script.kernels.values(), sweep.limits.threads)
     with ExitStack() as stack:
         readers = {k: stack.enter_context(s.open(cache)) for k, s in supplies.sources.items()}

@@ -4,9 +4,9 @@
     int {{ name }}_offset, {{ name }}_stride[{{ rank }}];
 % endmacro
 
-{# Defines i0, i1... and ends a work-item that is past the region. Each does `run` rows. #}
-% macro position(rank, run=1)
-    const int i{{ rank - 1 }} = get_global_id(0);
+{# Defines i0, i1... and ends a work-item that is past the region. Each does `run` rows of `width`. #}
+% macro position(rank, run=1, width=1)
+    const int i{{ rank - 1 }} = get_global_id(0) * {{ width }};
     const int i{{ rank - 2 }} = get_global_id(1) * {{ run }};
     int rest = get_global_id(2);
 %   for axis in range(rank - 3, 0, -1)

@@ -1,17 +1,19 @@
 // Unsigned keys that sort as the elements do. Every NaN has the greatest.
-typedef {{ key }} key;
-#define LAST_KEY ((key)~(key)0)
-#define SIGN_BIT ((key)((key)1 << (8 * sizeof(key) - 1)))
+% set wide = lanes if lanes is defined else ""
+typedef {{ key }}{{ wide }} key;
+#define LAST_KEY ((key)(({{ key }})~0ul))
+#define SIGN_BIT ((key)(({{ key }})(1ul << (8 * sizeof({{ key }}) - 1))))
 
 % if kind == "f"
-key to_key({{ item }} x) {
-    const key bits = as_{{ key }}(x);
-    return isnan(x) ? LAST_KEY : bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+key to_key({{ item }}{{ wide }} x) {
+    const key bits = as_{{ key }}{{ wide }}(x);
+    return isnan(x) ? LAST_KEY : bits >= SIGN_BIT ? ~bits : bits | SIGN_BIT;
 }
-{{ item }} from_key(key k) { return as_{{ item }}(k & SIGN_BIT ? k ^ SIGN_BIT : ~k); }
+{{ item }}{{ wide }} from_key(key k) { return as_{{ item }}{{ wide }}(k >= SIGN_BIT ? k ^ SIGN_BIT : ~k); }
 #define IS_NAN(k) ((k) == LAST_KEY)
 % else
-key to_key({{ item }} x) { return (key)x{{ " ^ SIGN_BIT" if kind == "i" }}; }
-{{ item }} from_key(key k) { return k{{ " ^ SIGN_BIT" if kind == "i" }}; }
+%   set flip = " ^ SIGN_BIT" if kind == "i" else ""
+key to_key({{ item }}{{ wide }} x) { return as_{{ key }}{{ wide }}(x){{ flip }}; }
+{{ item }}{{ wide }} from_key(key k) { return as_{{ item }}{{ wide }}((key)(k{{ flip }})); }
 #define IS_NAN(k) 0
 % endif

@@ -1,49 +1,57 @@
 {# A window written out tap by tap. A work-item loads what `run` neighbouring rows need, once.
-   Offsets count from the window's first corner, at p0, p1... #}
+   On a CPU it also does `width` columns, as vectors. Offsets count from the window's first corner,
+   at p0, p1... #}
 % extends "window.cl"
 % from "geometry.cl" import stride, index
 % block body
 %   set x = rank - 1
 %   for a in range(x)
-    int {% for k in offsets[a] %}row{{ a }}_{{ k }}{{ ", " if not loop.last }}{% endfor %};
+    int {% for k in offsets[a] %}at{{ a }}_{{ k }}{{ ", " if not loop.last }}{% endfor %};
     if (p{{ a }} >= 0 && p{{ a }} + {{ offsets[a][-1] }} < g.axis[{{ a }}].held) {
 %     for k in offsets[a]
-        row{{ a }}_{{ k }} = (p{{ a }} + {{ k }}) * g.in_stride[{{ a }}];
+        at{{ a }}_{{ k }} = (p{{ a }} + {{ k }}) * g.in_stride[{{ a }}];
 %     endfor
     } else {
 %     for k in offsets[a]
-        row{{ a }}_{{ k }} = cls_fold(p{{ a }} + {{ k }}, g.axis[{{ a }}], {{ axes[a].rule }}) * g.in_stride[{{ a }}];
+        at{{ a }}_{{ k }} = cls_fold(p{{ a }} + {{ k }}, g.axis[{{ a }}], {{ axes[a].rule }}) * g.in_stride[{{ a }}];
 %     endfor
     }
+%   endfor
+%   for row in rows
+    const int row{{ loop.index0 }} = {% for k in row %}at{{ loop.index0 }}_{{ k }}{{ " + " if not loop.last }}{% endfor %};
 %   endfor
 
-%   macro rows(tap)
-in{% for a in range(x) %} + row{{ a }}_{{ tap[a] }}{% endfor %}
-%   endmacro
 %   set step = stride("in", x, rank, last)
-    {{ result }} {{ taps.values() | join(", ") }};
-%   if axes[x].size > 1
-    // One test for the whole work-group, so that its loads stay vectors on a CPU.
-    const int from = get_global_offset(0) + get_group_id(0) * get_local_size(0);
-    const int to = min(from + (int)get_local_size(0), g.length[{{ x }}]);
-    if (from + g.axis[{{ x }}].first < 0
-        || to + g.axis[{{ x }}].first + {{ offsets[x][-1] }} > g.axis[{{ x }}].held) {
-%     for k in offsets[x]
-        const int column{{ k }} = cls_fold(p{{ x }} + {{ k }}, g.axis[{{ x }}], {{ axes[x].rule }}) * {{ step }};
-%     endfor
-%     for tap, name in taps.items()
-        {{ name }} = ({{ rows(tap) | trim }})[column{{ tap[x] }}];
-%     endfor
-    } else
-%   endif
-    {
+%   set span = offsets[x][-1] + width
+    {{ result }}{{ lanes }} {{ taps.values() | join(", ") }};
+    if ({{ (width == 1 or last == 1) | int }} && p{{ x }} >= 0 && p{{ x }} + {{ span }} <= g.axis[{{ x }}].held) {
 %   for tap, name in taps.items()
-        {{ name }} = ({{ rows(tap) | trim }} + p{{ x }} * {{ step }})[{{ tap[x] }} * {{ step }}];
+%     set start = "in + row%d + p%d * %s" % (rows[tap[:-1]], x, step)
+%     if lanes
+        {{ name }} = convert_{{ result }}{{ lanes }}(vload{{ lanes }}(0, {{ start }} + {{ tap[x] }}));
+%     else
+        {{ name }} = ({{ start }})[{{ tap[x] }} * {{ step }}];
+%     endif
+%   endfor
+    } else {
+        const int rows[] = { {% for row in rows %}row{{ loop.index0 }}, {% endfor %} };
+        {{ result }} lines[{{ rows | length }}][{{ span }}];
+        // Unrolled, the arrays are registers.
+        {{ "#pragma unroll" if not lanes }}
+        for (int k = 0; k < {{ span }}; k++) {
+            const int column = cls_fold(p{{ x }} + k, g.axis[{{ x }}], {{ axes[x].rule }}) * {{ step }};
+            const int is_edge = {{ axes[x].is_constant | int }} && !cls_inside(p{{ x }} + k, g.axis[{{ x }}]);
+            {{ "#pragma unroll" if not lanes }}
+            for (int r = 0; r < {{ rows | length }}; r++) lines[r][k] = is_edge ? edge : in[rows[r] + column];
+        }
+%   for tap, name in taps.items()
+%     set place = "lines[%d] + %d" % (rows[tap[:-1]], tap[x])
+        {{ name }} = {{ "vload%s(0, %s)" % (lanes, place) if lanes else "*(%s)" % place }};
 %   endfor
     }
-%   for a in range(rank) if axes[a].is_constant
+%   for a in range(x) if axes[a].is_constant
 %     for tap, name in taps.items()
-    {{ name }} = cls_inside(p{{ a }} + {{ tap[a] }}, g.axis[{{ a }}]) ? {{ name }} : edge;
+    if (!cls_inside(p{{ a }} + {{ tap[a] }}, g.axis[{{ a }}])) {{ name }} = edge;
 %     endfor
 %   endfor
 
@@ -52,6 +60,23 @@ in{% for a in range(x) %} + row{{ a }}_{{ tap[a] }}{% endfor %}
 %   endfor
     out += {{ index("out", rank) }};
 %   for value in results
-    if (i{{ x - 1 }} + {{ loop.index0 }} < g.length[{{ x - 1 }}]) out[{{ loop.index0 }} * g.out_stride[{{ x - 1 }}]] = {{ value }};
+    if (i{{ x - 1 }} + {{ loop.index0 }} < g.length[{{ x - 1 }}])
+        store({{ value }}, out + {{ loop.index0 }} * g.out_stride[{{ x - 1 }}], g.length[{{ x }}] - i{{ x }});
 %   endfor
+% endblock
+
+% block helpers
+void store({{ result }}{{ lanes }} value, __global {{ result }} *out, int room) {
+%   if lanes
+    if (room >= {{ width }}) {
+        vstore{{ lanes }}(value, 0, out);
+        return;
+    }
+    {{ result }} values[{{ width }}];
+    vstore{{ lanes }}(value, 0, values);
+    for (int k = 0; k < room; k++) out[k] = values[k];
+%   else
+    *out = value;
+%   endif
+}
 % endblock

@@ -15,6 +15,10 @@ typedef struct {
     cls_axis axis[{{ rank }}];
 } geometry;
 
+% if lanes
+// Tells a compiler that it need not vectorise.
+__attribute__((vec_type_hint({{ result }}{{ lanes }})))
+% endif
 __kernel void window(
     const geometry g, __global {{ result }} *restrict out, __global const {{ item }} *restrict in,
     const {{ result }} edge
@@ -22,7 +26,7 @@ __kernel void window(
     , __global const {{ table }} *restrict {{ ["taps", "heights"][loop.index0] }}
 % endfor
 ) {
-{{ position(rank, run) }}
+{{ position(rank, run, width) }}
 % for a in range(rank)
     const int p{{ a }} = i{{ a }} + g.axis[{{ a }}].first;
 % endfor

@@ -6,7 +6,7 @@ import pytest
 from clstream.errors import JobError
 from clstream.graph.regions import shape_of, slices, whole
 from clstream.storage import raw
-from clstream.storage.raw import RawFile, RawLayout, read_tasks, write_tasks
+from clstream.storage.raw import RawFile, RawLayout, read_tasks, write
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_random_regions_both_ways(file, monkeypatch, task_bytes, call_bytes):
 
         out += 1
         values[index] += 1
-        run(write_tasks(file, layout, region, out))
+        write(file, layout, region, out)
         assert os.pread(file.fd, values.nbytes, 13) == values.tobytes(order)
 
 
@@ -63,7 +63,7 @@ def test_partial_system_calls_are_continued(file, monkeypatch):
     )
     values = np.arange(60, dtype="u2").reshape(6, 10)
     layout, out = RawLayout(0, values.shape, values.dtype), np.empty_like(values)
-    run(write_tasks(file, layout, whole(values.shape), values))
+    write(file, layout, whole(values.shape), values)
     run(read_tasks(file, layout, whole(values.shape), out))
     assert np.array_equal(out, values)
 

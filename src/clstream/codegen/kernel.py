@@ -98,6 +98,6 @@ def packed(*words: int) -> bytes:
     return struct.pack(f"{len(words)}i", *words)
 
 
-def launch_size(lengths: Sequence[int], run: int = 1) -> Shape:
+def launch_size(lengths: Sequence[int], run: int = 1, width: int = 1) -> Shape:
     """The counterpart of `position` in `geometry.cl`."""
-    return lengths[-1], ceil_div(lengths[-2], run), prod(lengths[:-2])
+    return ceil_div(lengths[-1], width), ceil_div(lengths[-2], run), prod(lengths[:-2])

@@ -24,9 +24,12 @@ class WindowKernel(Kernel):
     def __init__(self, setting: Setting, node: Window) -> None:
         self._node, self._links = node, setting.step.operands[0].links
         self._axes = kernel_axes(node.shape, node.window_axes)
-        self._run = 1
-        self._group = 64 if setting.limits.cpu else 128
+        self._run = self._width = 1
         if node.unrolled:
+            if setting.limits.cpu and self._axes[-1] is not None:
+                self._width = next(
+                    n for n in (16, 4, 1) if n <= node.shape[self._axes[-1]] or n == 1
+                )
             self._choose_run(setting)
         shown = [WindowAxis() if a is None else _window_axis(node, a) for a in self._axes]
         values = {
@@ -38,6 +41,8 @@ class WindowKernel(Kernel):
             "last": 0 if self._axes[-1] is None else setting.strides[0][self._axes[-1]],
             "rank": len(self._axes),
             "run": self._run,
+            "width": self._width,
+            "lanes": self._lanes,
             "axes": shown,
         }
         if node.unrolled:
@@ -58,9 +63,14 @@ class WindowKernel(Kernel):
                 words += axis_words(first, source.region[a], node.shape[a])
         arguments = [packed(*words), out.buffer, source.buffer, text.argument(edge, node.dtype)]
         arguments += [table.buffer for table in tables]
-        size = launch_size(out.lengths(self._axes), self._run)
-        work = self._run * node.work * (2 if node.unrolled else 8)
-        return [Launch(arguments, size, work, self._group)]
+        size = launch_size(out.lengths(self._axes), self._run, self._width)
+        work = self._run * self._width * node.work * (2 if node.unrolled else 8)
+        return [Launch(arguments, size, work, 128)]
+
+    @property
+    def _lanes(self) -> str:
+        """The suffix of its vector types."""
+        return str(self._width) * (self._width > 1)
 
     def _choose_run(self, setting: Setting) -> None:
         """Rows follow the strided axis along which the window is longest, to share the most."""
@@ -71,16 +81,14 @@ class WindowKernel(Kernel):
         strided.remove(axis)
         self._axes = [*strided, axis, last]
         taps, size = np.count_nonzero(node.taps), node.taps.shape[axis]
-        self._run = next(
-            run
-            for run in (16, 8, 4, 2, 1)
-            if run < 2 * setting.lengths[axis]
-            and run <= (8 if setting.limits.cpu else 16)
-            and (
-                run <= 2
-                or (taps * run <= _MOST_TERMS and taps * (size + run - 1) <= _MOST_VALUES * size)
-            )
-        )
+        # Rows that share nothing still keep more loads in flight, which only a GPU needs.
+        longest = (8 if size > 1 else 1) if setting.limits.cpu else 16
+        while self._run < min(longest, setting.lengths[axis]):
+            run = 2 * self._run
+            values = taps * (size + run - 1) // size
+            if run > 2 and (taps * run > _MOST_TERMS or values > _MOST_VALUES):
+                return
+            self._run = run
 
     def _written_out(self) -> dict[str, Any]:
         places = np.argwhere(self._node.taps).tolist()
@@ -96,12 +104,19 @@ class WindowKernel(Kernel):
         names = {tap: f"t{index}" for index, tap in enumerate(loaded)}
         if isinstance(self._node, Correlate):
             weights = self._node.taps[self._node.taps != 0]
-            statements, results = _sums(windows, names, weights, self._node.divisor)
+            statements, results = _sums(windows, names, weights, self._node.divisor, self._lanes)
         else:
             assert isinstance(self._node, Rank)
             statements, results = _ranks(windows, names, self._node)
         offsets = [sorted(set(column)) for column in zip(*loaded, strict=True)]
-        return {"taps": names, "offsets": offsets, "statements": statements, "results": results}
+        rows = {row: index for index, row in enumerate(dict.fromkeys(tap[:-1] for tap in loaded))}
+        return {
+            "taps": names,
+            "rows": rows,
+            "offsets": offsets,
+            "statements": statements,
+            "results": results,
+        }
 
 
 def _window_axis(node: Window, axis: int) -> WindowAxis:
@@ -109,10 +124,10 @@ def _window_axis(node: Window, axis: int) -> WindowAxis:
 
 
 def _sums(
-    windows: list[list[Tap]], names: dict[Tap, str], weights: NDArray[Any], divisor: int
+    windows: list[list[Tap]], names: dict[Tap, str], weights: NDArray[Any], divisor: int, lanes: str
 ) -> tuple[list[str], list[str]]:
     """Every row adds its taps in the same order, so that tiling never shows."""
-    statements, real = [], text.value_type(weights.dtype)
+    statements, real = [], text.value_type(weights.dtype) + lanes
     for row, window in enumerate(windows):
         statements.append(f"{real} sum{row} = 0")
         statements += [
@@ -130,7 +145,7 @@ def _ranks(
     is_float = node.dtype.kind == "f"
     # One more than NaN's key wraps to 0, so that NaN wins a minimum too.
     lift = int(is_float and node.rank == 0)
-    statements = [f"const key k{name} = to_key({name}) + {lift}" for name in names.values()]
+    statements = [f"const key k{name} = to_key({name}) + (key){lift}" for name in names.values()]
     network = Network({(tap[-2], *tap): f"k{name}" for tap, name in names.items()})
     sets = [frozenset((tap[-2], *tap) for tap in window) for window in windows]
     chosen = network.select(sets, node.rank)
@@ -140,7 +155,7 @@ def _ranks(
             f"from_key(IS_NAN({top}) ? {top} : {k})" for k, top in zip(chosen, tops, strict=True)
         ]
         return statements + network.statements(chosen + tops), results
-    return statements + network.statements(chosen), [f"from_key({k} - {lift})" for k in chosen]
+    return statements + network.statements(chosen), [f"from_key({k} - (key){lift})" for k in chosen]
 
 
 class BinKernel(Kernel):

@@ -18,7 +18,7 @@ import pyopencl as cl  # noqa: E402
 
 __all__ = ["DeviceError", "OutOfMemoryError", "cl", "doing", "refuse_if_forked"]
 
-_FIRST_PROCESS = os.getpid()
+_started_in: list[int] = []
 _EXHAUSTED = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -35,7 +35,10 @@ class OutOfMemoryError(DeviceError):
 
 
 def refuse_if_forked() -> None:
-    if os.getpid() != _FIRST_PROCESS:
+    """Call this before using OpenCL."""
+    if not _started_in:
+        _started_in.append(os.getpid())
+    if os.getpid() != _started_in[0]:
         raise InputError(
             "This process was forked after OpenCL had started, and OpenCL would hang here. "
             "Start processes with spawn: multiprocessing.get_context('spawn')."

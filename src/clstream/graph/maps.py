@@ -116,7 +116,10 @@ def astype(x: Node, dtype: DType, *, rounding: bool = False) -> Node:
         return cast(mapped("astype", code, _clamp_finite, [x, limit], x.dtype, x.dtype), dtype)
     code = f"saturate_{dtype}({{0}})"
     if x.dtype.kind == "f":
-        code = f"isnan({{0}}) ? 0 : saturate_{dtype}({'rint' if rounding else ''}({{0}}))"
+        whole, (low, high) = "rint({0})" if rounding else "{0}", type_bounds(dtype)
+        # Where the type's ends are exact as floats, clamping is far quicker on a CPU.
+        clamped = f"(int)fmin(fmax({whole}, {low}), {high})"
+        code = f"isnan({{0}}) ? 0 : {clamped if dtype.itemsize <= 2 else code.format(whole)}"
     return mapped("astype", code, _saturate, [x], x.dtype, dtype, [dtype, rounding])
 
 

@@ -14,6 +14,8 @@ class Decoding(NamedTuple):
     chunks: int
     """How many different ones."""
     cache_bytes: int
+    pieces: float
+    """Copies from a chunk to a tile."""
 
 
 def decoding(
@@ -31,6 +33,7 @@ def decoding(
     chunks = round(fixed * prod(spanned))
     under_way = slots * prod(per_tile)
 
+    pieces = fixed * prod(per_tile) * prod(grid.counts)
     choices = []
     for axis in range(len(cells) + 1):
         repeated = prod(
@@ -39,8 +42,9 @@ def decoding(
         held = prod(map(ceil, per_cell[: axis + 1])) * prod(spanned[axis + 1 :])
         cache_bytes = ceil(min(fixed * (held + under_way), chunks)) * source.chunk_bytes
         if cache_bytes <= room:
-            choices.append(Decoding(fixed * repeated * prod(spanned[axis:]), chunks, cache_bytes))
-    return min(choices, default=Decoding(fixed * prod(per_tile) * prod(grid.counts), chunks, 0))
+            decodes = fixed * repeated * prod(spanned[axis:])
+            choices.append(Decoding(decodes, chunks, cache_bytes, pieces))
+    return min(choices, default=Decoding(pieces, chunks, 0, pieces))
 
 
 def _touched(

@@ -25,6 +25,7 @@ _PINNING = GIB / 0.48
 _FAULTING = GIB / 0.25
 _TILE_SECONDS = 3e-4
 _STEP_SECONDS = 4e-5
+_PIECE_SECONDS = 3e-5
 # Starting a run of bytes in a file costs as much as moving this many.
 _RUN_BYTES = 64 * KIB
 _READER_SCRATCH = 4 * MIB
@@ -127,6 +128,7 @@ class Pass:
             device = operations / _GPU_OPERATIONS + (loaded + returned) / _BUS
             setting_up = layout.staging_bytes / _PINNING + self.cache_bytes / _FAULTING / threads
         overhead = self.tiles * (_TILE_SECONDS + _STEP_SECONDS * len(steps))
+        overhead += _PIECE_SECONDS * sum(entry.pieces for _, entry in self.decodings)
         # Nothing overlaps the first tile's reading or the last one's writing.
         return (host + device) * (1 + 1 / self.tiles) + overhead + setting_up
 

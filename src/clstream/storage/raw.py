@@ -62,9 +62,10 @@ def read_pieces(
     return _pieces(layout, region, out, _CALL_BYTES)
 
 
-def write_tasks(file: RawFile, layout: RawLayout, region: Region, data: NDArray[Any]) -> list[Task]:
-    """Tasks that store `data`. They touch no byte outside the region."""
-    return [partial(_write_piece, file, *piece) for piece in _pieces(layout, region, data, 0)]
+def write(file: RawFile, layout: RawLayout, region: Region, data: NDArray[Any]) -> None:
+    """Store `data`, touching no byte outside the region."""
+    for piece in _pieces(layout, region, data, 0):
+        _write_piece(file, *piece)
 
 
 def read_piece(file: RawFile, layout: RawLayout, region: Region, out: NDArray[Any]) -> None:

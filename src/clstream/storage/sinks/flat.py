@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,9 @@ class FlatWriter:
         self._file = RawFile(os.open(part.path, os.O_RDWR), str(part.path))
 
     def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
+        """One task: a file takes one write at a time, and more threads would only queue for it."""
         data = data.view(self._layout.dtype)
-        return raw.write_tasks(self._file, self._layout, region, data) if data.size else []
+        return [partial(raw.write, self._file, self._layout, region, data)] if data.size else []
 
     def receipt(self, region: Region) -> Receipt:
         return []

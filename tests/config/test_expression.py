@@ -192,11 +192,11 @@ def damaged(rng, text):
 
 
 def test_fuzzing_finds_only_our_own_errors(monkeypatch):
-    def zeros(nodes, options):
-        return [np.zeros(node.shape, node.dtype) for node in nodes]
+    def zeros(*arrays):
+        return [np.zeros(array.shape, array.dtype) for array in arrays]
 
     # An array given as a parameter is computed at once, and would build a kernel each time.
-    monkeypatch.setattr("clstream.execute.compute", zeros)
+    monkeypatch.setattr("clstream.api.compute", zeros)
     rng, accepted = random.Random(0), 0
     for attempt in range(6000):
         text = random_expression(rng, 3)

@@ -96,6 +96,7 @@ def test_a_kernel_is_found_beside_the_config_and_called_by_name(write, raw):
         ("outputs:\n  raw: {path: a.npy, dtype: unit8}", "job.yaml:4: output", "unit8"),
         ("outputs:\n  raw: {path: 'a.h5::/a', compression: gz}", "job.yaml:4: output", "gzip"),
         ("outputs:\n  raw: scan.h5::/copy", "job.yaml:4: output", "scan.h5"),
+        ("outputs:\n  raw: table.cl/a.npy", "job.yaml:4: output", "not a folder"),
         ("steps:\n  h: histogram(raw)\noutputs:\n  h: h.npy", "job.yaml:6: output", "h[0]"),
         ("steps:\n  m: None\noutputs:\n  m: m.npy", "job.yaml:6: output", "not an array"),
         (

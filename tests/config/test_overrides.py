@@ -81,6 +81,16 @@ def test_paths_start_at_the_config(write, raw, folder):
         np.testing.assert_array_equal(file["copy"], raw)
 
 
+def test_a_path_climbs_from_where_the_config_really_is(write, raw):
+    Path("deep").mkdir()
+    np.save("deep/x.npy", raw[0])
+    np.save("x.npy", raw)
+    write("inputs:\n  x: ../x.npy\n", "deep/down/job.yaml")
+    Path("link").symlink_to("deep/down")
+    for folder in ("deep/down", "link", Path("link").absolute()):
+        assert Workflow(Path(folder, "job.yaml"))["x"].shape == raw[0].shape
+
+
 def test_paths_that_are_set_start_at_the_working_directory(write):
     assignments = ["inputs.raw=scan.h5::/data", "outputs.raw=here.h5::/x", "options.scratch=near"]
     workflow = Workflow(write(CONFIG, "far/job.yaml"), assignments)

@@ -1,14 +1,11 @@
 """The arguments and flags that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import click
-
-from clstream.options import Options
-
-Command = Callable[..., Any]
 
 config = click.argument("config", type=click.Path(path_type=Path, readable=False))
 assignments = click.option(
@@ -23,15 +20,28 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 _METAVARS = {"memory": "SIZE", "scratch": "DIR", "scheduler": "ADDRESS", "device": "DEVICE"}
 
 
-def options(*names: str) -> Callable[[Command], Command]:
-    """A flag for each of these options, or for all. They stay text until `Options` reads them."""
+class _WithOptions(click.Command):
+    """Its flags come from `Options` when it is used, so `clstream --help` needs no pydantic."""
 
-    def decorate(command: Command) -> Command:
-        for name in reversed(names or list(Options.model_fields)):
-            command = _flag(name)(command)
-        return command
+    def __init__(self, *arguments: Any, options: Sequence[str], **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self._options = options
 
-    return decorate
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        *own, help_flag = super().get_params(ctx)
+        return [*own, *self._flags, help_flag]
+
+    @cached_property
+    def _flags(self) -> list[click.Option]:
+        from clstream.options import Options
+
+        fields = Options.model_fields
+        return [_flag(name, fields[name]) for name in self._options or fields]
+
+
+def command(*options: str) -> Callable[[Callable[..., Any]], click.Command]:
+    """A command with a flag for each of these options, or for all. `Options` reads their text."""
+    return click.command(cls=_WithOptions, options=options)
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
@@ -39,12 +49,10 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
 
 
-def _flag(name: str) -> Callable[[Command], Command]:
-    field, flag = Options.model_fields[name], name.replace("_", "-")
+def _flag(name: str, field: Any) -> click.Option:
+    flag, text = name.replace("_", "-"), field.description
     if bool in (field.annotation, *get_args(field.annotation)):
-        return click.option(f"--{flag}/--no-{flag}", default=None, help=field.description)
+        return click.Option([f"--{flag}/--no-{flag}"], default=None, help=text)
     if get_origin(field.annotation) is Literal:
-        choices = click.Choice(get_args(field.annotation))
-        return click.option(f"--{flag}", type=choices, help=field.description)
-    metavar = _METAVARS.get(name.rpartition("_")[2], "N")
-    return click.option(f"--{flag}", metavar=metavar, help=field.description)
+        return click.Option([f"--{flag}"], type=click.Choice(get_args(field.annotation)), help=text)
+    return click.Option([f"--{flag}"], metavar=_METAVARS.get(name.split("_")[-1], "N"), help=text)

@@ -7,7 +7,6 @@ import click
 
 from clstream.cli import flags
 from clstream.errors import InputError
-from clstream.options import parse_options
 from clstream.units import show_bytes
 
 
@@ -32,10 +31,10 @@ def devices() -> None:
         raise InputError("No device can run a kernel.")
 
 
-@click.command()
-@flags.options("device")
+@flags.command("device")
 def probe(**options: Any) -> None:
     """Measure a device's transfer rates, path by path."""
     from clstream.device import discovery, probe
+    from clstream.options import parse_options
 
     click.echo(str(probe.probe(discovery.choose(parse_options(flags.given(options)).device))))

@@ -1,5 +1,7 @@
 """The commands that work on a config."""
 
+import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,12 +21,11 @@ if TYPE_CHECKING:
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
-@click.command()
+@flags.command()
 @flags.config
 @flags.assignments
 @flags.as_json
 @click.option("--trace", type=_FILE, help="Save a timeline for Perfetto.")
-@flags.options()
 def run(
     config: Path, assignments: tuple[str, ...], as_json: bool, trace: Path | None, **options: Any
 ) -> None:
@@ -37,11 +38,10 @@ def run(
     _show(report, as_json)
 
 
-@click.command()
+@flags.command()
 @flags.config
 @flags.assignments
 @flags.as_json
-@flags.options()
 def plan(config: Path, assignments: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Check all that `run` would and show the plan; write nothing."""
     from clstream.config import ConfigJob
@@ -53,14 +53,13 @@ def plan(config: Path, assignments: tuple[str, ...], as_json: bool, **options: A
         click.echo(str(planned))
 
 
-@click.command()
+@flags.command("device", "device_memory", "host_memory", "threads", "scratch", "progress")
 @flags.config
 @click.argument("name")
 @click.option("--index", type=int, metavar="N", help="Which plane; by default the middle one.")
 @click.option("--axis", type=int, metavar="A", help="The axis that --index counts along.")
 @click.option("-o", "--output", type=_FILE, required=True, help="A .png, .jpg, .pdf or .svg file.")
 @flags.assignments
-@flags.options("device", "device_memory", "host_memory", "threads", "scratch", "progress")
 def preview(
     config: Path,
     name: str,
@@ -81,11 +80,10 @@ def preview(
     click.echo(f"Wrote {output}", err=True)
 
 
-@click.command()
+@flags.command("device", "progress")
 @click.argument(
     "folder", metavar="[DIR]", type=click.Path(path_type=Path, file_okay=False), default="demo"
 )
-@flags.options("device", "progress")
 def demo(folder: Path, **options: Any) -> None:
     """Make a volume, run a job on it and check the result.
 
@@ -99,7 +97,7 @@ def demo(folder: Path, **options: Any) -> None:
     report = ConfigJob(_load(config, (), options | {"overwrite": True})).run()
     _show(report, as_json=False)
     click.echo(demo.check(folder, report))
-    click.echo(f"\nNext, try: clstream plan {config}", err=True)
+    click.echo(f"\nNext, try: clstream plan {shlex.quote(str(config))}", err=True)
 
 
 def _load(config: Path, assignments: tuple[str, ...], options: dict[str, Any]) -> "Workflow":
@@ -127,16 +125,15 @@ def _traced(path: Path | None) -> Iterator[list["Listener"]]:
         yield []
         return
     trace = Trace()
-    try:
-        _check_replaceable(path)
-        path.touch()
-    except OSError as error:
-        raise InputError(f"--trace {path}: Cannot write here: {error.strerror}.") from None
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"--trace {path}: Its folder is missing, or is not writable.")
+    _check_replaceable(path)
     try:
         yield [trace]
     finally:
-        _check_replaceable(path)
-        trace.save(path)
+        if trace.has_begun:
+            _check_replaceable(path)  # it may be one of the job's own outputs
+            trace.save(path)
 
 
 def _check_replaceable(path: Path) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -11,12 +10,6 @@ import numpy as np
 
 def echo_json(value: dict[str, Any]) -> None:
     click.echo(json.dumps(_as_json(value), allow_nan=False, default=str))
-
-
-def echo_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def echo_value(name: str, value: Any) -> None:

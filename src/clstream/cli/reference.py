@@ -3,10 +3,16 @@
 import json
 import textwrap
 from inspect import Parameter, getdoc, signature
+from math import prod
+from typing import TYPE_CHECKING
 
 import click
 
 from clstream.errors import InputError, suggestion
+from clstream.units import show_bytes, show_shape
+
+if TYPE_CHECKING:
+    from clstream.storage.inspect import Listing
 
 _WIDTH = 80
 
@@ -15,6 +21,14 @@ _WIDTH = 80
 @click.argument("file")
 def inspect(file: str) -> None:
     """List the arrays in a file, with locations ready to paste."""
+    from clstream.storage.inspect import list_arrays
+
+    listings = list_arrays(file)
+    if not listings:
+        raise InputError(f"{file} holds no arrays.")
+    # The largest come last, where a long listing leaves them on the screen.
+    for listing in sorted(listings, key=_nbytes):
+        click.echo(f"{listing.location}\n{_filled(_facts(listing), '    ', '    ')}")
 
 
 @click.command()
@@ -50,5 +64,34 @@ def schema() -> None:
     click.echo(json.dumps(json_schema(), indent=2))
 
 
+def _nbytes(listing: "Listing") -> int:
+    if listing.shape is None or listing.dtype is None:
+        return 0
+    return prod(listing.shape) * listing.dtype.itemsize
+
+
+def _facts(listing: "Listing") -> str:
+    problem = listing.problem.replace(listing.location, "It")
+    if listing.shape is None or listing.dtype is None:
+        return problem
+    if listing.dtype.kind in "OSUT":
+        return "text or objects, not numbers"
+    facts = [
+        f"{show_shape(listing.shape)} {listing.dtype.name}, {show_bytes(_nbytes(listing))}",
+        f"chunks of {show_shape(listing.chunks)}" if listing.chunks else "",
+        listing.compression,
+        "coordinates" * listing.is_coordinate,
+        problem and f"cannot be read. {problem}",
+    ]
+    return "; ".join(filter(None, facts))
+
+
 def _filled(text: str, first: str, rest: str) -> str:
-    return textwrap.fill(text, _WIDTH, initial_indent=first, subsequent_indent=rest)
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

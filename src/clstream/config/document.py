@@ -39,12 +39,25 @@ class Document:
                 return f"{self.path}:{self._lines[keys[:length]]}"
         return str(self.path)
 
+    def entry_place(self, section: str, name: str) -> str:
+        """The place of an entry, or of the `--set` that gave it another path."""
+        is_moved = (section, name, "path") in self._overridden
+        return f"--set {section}.{name}" if is_moved else self.place(section, name)
+
     def resolve(self, location: str, *keys: str) -> str:
         """A location that was typed at `keys`, as seen from the working directory."""
         folder = self.path.parent
         is_set = keys in self._overridden or keys[:2] in self._overridden
         is_anchored = location.startswith("~") or "://" in location or Path(location).is_absolute()
-        return location if is_set or is_anchored or folder == Path() else f"{folder}/{location}"
+        if is_set or is_anchored:
+            return location
+        # Messages show `data/x.h5`, not `configs/../data/x.h5`. Above a link, the two differ.
+        while location.startswith("../") and folder.name not in ("", ".."):
+            if folder.is_symlink():
+                break
+            folder, location = folder.parent, location[3:].lstrip("/")
+        is_plain = folder == Path() and not location.startswith("~")
+        return location if is_plain else f"{str(folder).rstrip('/')}/{location}"
 
     def override(self, assignment: str) -> None:
         """Apply one `--set`. Its value is taken as typed, not as YAML."""

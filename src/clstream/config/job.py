@@ -40,7 +40,7 @@ class ConfigJob:
 
     def plan(self) -> cs.Plan:
         with self._job() as job:
-            return job.plan()
+            return job.plan()._named(self._workflow.names_by_key)
 
     def run(self, listeners: Sequence[Listener] = ()) -> cs.Report:
         with self._job() as job:
@@ -51,8 +51,18 @@ class ConfigJob:
 
     @contextmanager
     def _job(self) -> Iterator[Job]:
-        with self._workflow.blaming_steps():
-            yield api.job(list(self._stored.values()), self._lazy_values(), self._workflow.options)
+        workflow = self._workflow
+        try:
+            with workflow.blaming_steps():
+                yield api.job(list(self._stored.values()), self._lazy_values(), workflow.options)
+        except InputError as error:
+            # A refusal of an output begins with its location, or else with its file.
+            for part in ("name", "path"):
+                for name, output in self._stored.items():
+                    if str(error).startswith(f"{getattr(output._sink, part)} "):
+                        workflow.prefix(error, "outputs", name)
+                        raise
+            raise
 
     def _lazy_values(self) -> dict[str, cs.Array]:
         return {

@@ -39,6 +39,15 @@ class Workflow:
         """The inputs, then the steps, in order."""
         return [*self.config.inputs, *self.config.steps]
 
+    @property
+    def names_by_key(self) -> dict[str, str]:
+        """The name of each node that is the value of an input or a step, in order."""
+        named: dict[str, str] = {}
+        for name in self.names:
+            for array in arrays_in(self[name]):
+                named.setdefault(array._node.key, name)
+        return named
+
     def __getitem__(self, name: str) -> Any:
         if _as_parsed(name) not in self._values:
             hint = suggestion(name, self.names) or f" There are: {', '.join(self.names[:20])}."
@@ -51,7 +60,7 @@ class Workflow:
         try:
             yield
         except ClstreamError as error:
-            self._prefix(error, section, name)
+            self.prefix(error, section, name)
             raise
 
     @contextmanager
@@ -61,11 +70,13 @@ class Workflow:
             yield
         except ClstreamError as error:
             if name := error._culprit and self._first_to_hold(error._culprit):
-                self._prefix(error, "inputs" if name in self.config.inputs else "steps", name)
+                self.prefix(error, "inputs" if name in self.config.inputs else "steps", name)
             raise
 
-    def _prefix(self, error: ClstreamError, section: str, name: str) -> None:
-        error.args = (f"{self.document.place(section, name)}: {section[:-1]} '{name}': {error}",)
+    def prefix(self, error: ClstreamError, section: str, name: str) -> None:
+        error.args = (
+            f"{self.document.entry_place(section, name)}: {section[:-1]} '{name}': {error}",
+        )
         error._culprit = None
 
     def _first_to_hold(self, key: str) -> str | None:

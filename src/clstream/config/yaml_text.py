@@ -12,6 +12,7 @@ MAX_BYTES = 4 * MIB
 MAX_NODES = 1_000_000
 MAX_DEPTH = 100
 
+_TOO_DEEP = f"A config has at most {MAX_DEPTH} nested brackets."
 _QUOTE_IT = "If the line holds an expression or a path, quote it: name: '...'."
 
 
@@ -93,7 +94,7 @@ def _check_limits(content: bytes, path: Path) -> None:
         elif characters > MAX_BYTES:
             problem = "A config has at most 4 MiB of text once its aliases are expanded."
         elif len(unclosed) + depth > MAX_DEPTH + 3:  # a step lies in the file's and `steps`' levels
-            problem = f"A config has at most {MAX_DEPTH} nested brackets."
+            problem = _TOO_DEEP
         if problem:
             raise InputError(f"{path}:{event.start_mark.line + 1}: {problem}")
 
@@ -107,6 +108,8 @@ def _explain(error: yaml.MarkedYAMLError, content: bytes, path: Path) -> str:
     line = b"".join(content.splitlines()[number : number + 1])
     if "single document" in context:
         advice = "A config is one document: remove this '---'."
+    elif "nesting depth" in (error.problem or ""):
+        advice = _TOO_DEEP
     elif "anchor" in context and "duplicate" in context:
         advice = "Give each anchor a name of its own."
     elif b"\t" in line[: len(line) - len(line.lstrip())]:

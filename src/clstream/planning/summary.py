@@ -1,13 +1,15 @@
 """A plan as its user sees it."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
 from html import escape
 from itertools import groupby
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 from clstream.graph.io import Sink, Source
+from clstream.graph.nodes import ordered
 from clstream.graph.packing import PackedRead
 from clstream.graph.selections import underlying
 from clstream.planning.limits import Limits
@@ -27,7 +29,7 @@ class Plan:
     def __init__(
         self, course: Course, limits: Limits, device: str, disk_bytes: int, notes: Sequence[str]
     ) -> None:
-        self._course, self._limits = course, limits
+        self._course = course
         self._reads = [step for sweep in course.passes for step, _ in sweep.reads]
         sinks = [sink for _, sink in course.goals if sink]
         self.device, self.transfer, self.queues = device, limits.transfer, limits.queues
@@ -41,7 +43,7 @@ class Plan:
         self.disk_bytes, self.scratch_bytes = disk_bytes, course.scratch_bytes
         self.inputs = list(map(_stored, self._sources()))
         self.outputs = list(map(_stored, sinks))
-        self.schedule = [self._described(sweep) for sweep in course.passes]
+        self.schedule = [self._described(sweep, {}, ()) for sweep in course.passes]
         self.notes = list(notes)
         self.warnings = list(dict.fromkeys(text for p in course.passes for text in _advice(p)))
 
@@ -54,15 +56,29 @@ class Plan:
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
 
+    def _named(self, names: Mapping[str, str]) -> Self:
+        """Call nodes by the steps of a config that made them. `names` is by key, in order."""
+        nodes = {node.key: node for node in self._course.schedule.nodes}
+        steps: dict[str, str] = {}
+        for key in filter(nodes.__contains__, names):
+            for node in ordered([nodes[key]], stop=lambda node: node.key in steps):
+                steps.setdefault(node.key, names[key])
+        self.schedule = [self._described(sweep, steps, names) for sweep in self._course.passes]
+        return self
+
     def _sources(self) -> list[Source]:
         sources = (s for step in self._reads if step.source for s in underlying(step.source))
         return list({source.token: source for source in sources}.values())
 
-    def _described(self, sweep: Pass) -> dict[str, Any]:
+    def _described(
+        self, sweep: Pass, names: Mapping[str, str], own: Container[str]
+    ) -> dict[str, Any]:
         decodings = [entry for _, entry in sweep.decodings]
+        computed = [step for step in sweep.routine.steps if step.role == "compute"]
         return {
-            "purpose": ", ".join(dict.fromkeys(self._reasons(sweep))),
-            "steps": _step_names(sweep.routine.steps),
+            "purpose": self._purpose(sweep, names, own),
+            "steps": _step_names(computed, names),
+            "kernels": len(computed),
             "tiles": sweep.tiles,
             "tile": list(sweep.grid.tile),
             "halo": list(sweep.routine.halo),
@@ -73,16 +89,21 @@ class Plan:
             "decodes_per_chunk": max((d.decodes / d.chunks for d in decodings), default=None),
         }
 
-    def _reasons(self, sweep: Pass) -> Iterator[str]:
+    def _purpose(self, sweep: Pass, names: Mapping[str, str], own: Container[str]) -> str:
         schedule = self._course.schedule
+        reasons: dict[str, dict[str, None]] = defaultdict(dict)
         for node, sink in sweep.targets:
+            name = names.get(node.key)
             if sink:
-                yield f"write {sink.name}"
+                form, name = "write {}", sink.name
             elif node not in schedule.held or (node, None) in self._course.goals:
-                yield f"compute {node.name}"
+                form = "compute {}"
             else:
                 place = "memory" if node in schedule.in_memory else "scratch"
-                yield f"{schedule.purpose(node)} (to {place})"
+                is_stage = name and node.key not in own
+                form = f"prepare {{}} (in {place})" if is_stage else f"keep {{}} (in {place})"
+            reasons[form][name or schedule.purpose(node)] = None
+        return "; ".join(form.format(", ".join(found)) for form, found in reasons.items())
 
     def _lines(self) -> Iterator[str]:
         queues = f"{self.queues} queue{'s' * (self.queues > 1)}"
@@ -109,10 +130,9 @@ class Plan:
         yield from _field("Memory", f"device {device}; host {host}", 0)
         yield from _field("Data", _traffic(self.bytes_read, self.bytes_written), 0)
         if self.disk_bytes or self.scratch_bytes:
-            scratch = f", and {show_bytes(self.scratch_bytes)} of scratch" * bool(
-                self.scratch_bytes
-            )
-            yield from _field("Disk", f"needs {show_bytes(self.disk_bytes)}{scratch}", 0)
+            disk, scratch = show_bytes(self.disk_bytes), show_bytes(self.scratch_bytes)
+            extra = f", and {scratch} of scratch" if self.scratch_bytes else ""
+            yield from _field("Disk", f"needs at most {disk}{extra}", 0)
         for label, texts in (("Note", self.notes), ("Advice", self.warnings)):
             for text in texts:
                 yield from _field(label, text, 0)
@@ -128,20 +148,19 @@ def _stored(array: Source | Sink) -> dict[str, Any]:
     }
 
 
-def _step_names(steps: Sequence[Step]) -> list[str]:
+def _step_names(steps: Sequence[Step], names: Mapping[str, str]) -> list[str]:
     """Steps that are one kernel are in brackets."""
-    names = []
+    kernels = []
     for step in steps:
-        fused = [name for name, _ in groupby(node.name for node in step.fused)]
-        if step.role == "compute":
-            names.append(f"({', '.join(fused)})" if len(fused) > 1 else step.node.name)
-    runs = [(name, len(list(run))) for name, run in groupby(names)]
-    return [name + f" x{count}" * (count > 1) for name, count in runs]
+        fused = [*{names.get(x.key, x.name): None for x in step.fused or [step.node]}]
+        kernels.append(f"({', '.join(fused)})" if len(fused) > 1 else fused[0])
+    return [name for name, _ in groupby(kernels)]
 
 
 def _pass_lines(entry: dict[str, Any]) -> Iterator[str]:
     steps = entry["steps"][:_MOST_LISTED] + ["..."] * (len(entry["steps"]) > _MOST_LISTED)
-    yield from _field("steps", " > ".join(steps) or "copy")
+    kernels = f"; {entry['kernels']:,} kernels" * (entry["kernels"] > 1)
+    yield from _field("steps", (" > ".join(steps) or "copy") + kernels)
     halo = f"; halo {', '.join(map(str, entry['halo']))}" * any(entry["halo"])
     yield from _field("tiles", f"{entry['tiles']:,} of {show_shape(entry['tile'])}{halo}")
     sizes = show_bytes(entry["device_bytes"]), show_bytes(entry["host_bytes"])

@@ -1,6 +1,7 @@
 """What a job did."""
 
 from dataclasses import dataclass, field
+from html import escape
 from typing import Any
 
 from clstream.runtime.events import (
@@ -42,13 +43,13 @@ class Report:
     warnings: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        resumed = f" ({self.tiles_resumed} from an earlier run)" if self.tiles_resumed else ""
+        resumed = f" ({self.tiles_resumed:,} from an earlier run)" if self.tiles_resumed else ""
         rate = self.bytes_read / max(self.seconds, 1e-9) / 1e9
         busy = ", ".join(f"{stage} {time:.2f}" for stage, time in self.busy_seconds.items())
         lines = [
             f"Done in {self.seconds:.2f} s on {self.device}",
             f"  work        {self.passes} pass{'es' * (self.passes != 1)}, "
-            f"{self.tiles} tile{'s' * (self.tiles != 1)}{resumed}",
+            f"{self.tiles:,} tile{'s' * (self.tiles != 1)}{resumed}",
             f"  data        read {show_bytes(self.bytes_read)} ({rate:.2f} GB/s), "
             f"wrote {show_bytes(self.bytes_written)}",
             f"  device      {show_bytes(self.peak_device_bytes)} at peak, {self.transfer}, "
@@ -57,6 +58,10 @@ class Report:
             f"  bottleneck  {self.bottleneck}",
         ]
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        lines = [repr(self), *(f"  warning     {text}" for text in self.warnings)]
+        return "<pre>{}</pre>".format(escape("\n".join(lines)))
 
 
 class Reporter:

@@ -30,6 +30,10 @@ class Trace:
         elif isinstance(event, PassStarted | PassFinished | Notice):
             self._marks.append((time.perf_counter(), event))
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._marks)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write what has happened so far. A pass that did not finish is left open."""
         events = [{"pid": 1, **event} for event in (*self._job_events(), *self._worker_events())]

@@ -166,7 +166,8 @@ def test_merging_leaves_the_results_of_other_tasks_alone(x):
     assert [graph[lazy.name,](kept) for _ in range(2)] == [VALUES.sum()] * 2
 
 
-def test_a_statistic_from_dask_is_a_kernels_argument(x):
+def test_a_statistic_from_dask_is_a_kernels_argument():
+    x = da.from_array(VALUES, 12)
     lazy = (cs.asarray(x) - cs.asarray(x.max())).to_dask()
     np.testing.assert_array_equal(lazy.compute(), VALUES.astype(int) - int(VALUES.max()))
 

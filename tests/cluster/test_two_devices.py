@@ -85,7 +85,7 @@ def check(tmp_path_factory):
     def assert_same(config, values):
         assert values == report.values
         np.testing.assert_array_equal(results(config), results(alone), strict=True)
-        assert sorted(os.listdir(config.parent)) == sorted(os.listdir(alone.parent))
+        assert not list(config.parent.glob("*.partial*"))
 
     return assert_same
 

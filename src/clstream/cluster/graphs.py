@@ -6,7 +6,6 @@ from operator import getitem
 from typing import Any
 
 import dask.array as da
-from dask.array.core import normalize_chunks
 from dask.task_spec import DataNode, Task, TaskRef
 from numpy.typing import NDArray
 
@@ -17,6 +16,7 @@ from clstream.cluster.blocks import (
     chosen_chunks,
     default_chunks,
     edges_of,
+    source_chunks,
     without_empty,
 )
 from clstream.cluster.inputs import (
@@ -26,7 +26,6 @@ from clstream.cluster.inputs import (
     memory_array,
     picked,
     source_array,
-    source_chunks,
 )
 from clstream.errors import InputError
 from clstream.graph.nodes import Host, Node, Read, digest, ordered, outline
@@ -49,8 +48,8 @@ def as_dask_array(node: Node, chunks: Any, options: Options) -> Any:
     if options.scheduler is not None:
         raise InputError("to_dask takes no scheduler. Give it to the dask array's own compute.")
     if not node.size:
-        default = normalize_chunks(-1, node.shape)
-        return da.empty(node.shape, dtype=node.dtype, chunks=chosen_chunks(chunks, node, default))
+        blocks = chosen_chunks(chunks, node, _one_block(node))
+        return da.empty(node.shape, dtype=node.dtype, chunks=blocks)
     # No device is known yet. The passes are those of a modest one; each task picks its own tiles.
     limits = Limits(
         device_memory=int(options.device_memory or GIB),
@@ -100,7 +99,7 @@ class _Builder:
         if isinstance(node, Gather):
             return picked(self._arrays[node.inputs[0]], node.axis, node.indices)
         if node in self._constants:
-            return memory_array(self._constants[node], node.key)
+            return memory_array(self._constants[node], node.key, _one_block(node))
         assert isinstance(node, Host)
         inputs = [self._arrays[x].rechunk(-1) for x in node.inputs]
         name = f"{node.name}-{digest(node, [array.name for array in inputs])}"
@@ -111,7 +110,7 @@ class _Builder:
             list(map(_upstream, node.inputs, inputs)),
             *(TaskRef((array.name, *[0] * array.ndim)) for array in inputs),
         )
-        return array_of(name, [task], tuple((n,) for n in node.shape), node.dtype, inputs)
+        return array_of(name, [task], _one_block(node), node.dtype, inputs)
 
     def _add_pass(self, sweep: Pass) -> None:
         routine, results = sweep.routine, [node for node, _ in sweep.targets]
@@ -154,6 +153,10 @@ class _Builder:
         if not isinstance(self._root, Reduce) and (self._root, None) in sweep.targets:
             chunks = chosen_chunks(self._chunks, self._root, chunks)
         return without_empty(chunks)
+
+
+def _one_block(node: Node) -> Chunks:
+    return tuple((length,) for length in node.shape)
 
 
 def _upstream(node: Node, array: Any) -> tasks.Upstream:

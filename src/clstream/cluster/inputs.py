@@ -4,12 +4,11 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.array.core import normalize_chunks
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 from numpy.typing import NDArray
 
-from clstream.cluster.blocks import Chunks, blocks_of, without_empty
+from clstream.cluster.blocks import Chunks, blocks_of, source_chunks, without_empty
 from clstream.cluster.tasks import narrowed, read_block
 from clstream.graph.io import Source
 from clstream.graph.nodes import DType, digest
@@ -46,7 +45,7 @@ def source_array(source: Source, chunks: Chunks | None = None) -> Any:
             case NarrowedSource():
                 return source_array(source.base).map_blocks(narrowed, meta=_meta(source))
             case MemorySource():
-                return memory_array(source.array, source.token, chunks)
+                return memory_array(source.array, source.token, chunks or source_chunks(source))
     chunks = chunks or source_chunks(source)
     name = f"read-{digest(source, chunks)}"
     shared = DataNode(f"source-{name}", source)
@@ -57,18 +56,8 @@ def source_array(source: Source, chunks: Chunks | None = None) -> Any:
     return array_of(name, [shared, *tasks], chunks, source.dtype, [])
 
 
-def source_chunks(source: Source) -> Chunks:
-    """Whole chunks of its file, or else long runs."""
-    unit = source.chunks or tuple(1 if axis == 0 else n for axis, n in enumerate(source.shape))
-    chunks: Chunks = normalize_chunks(
-        "auto", source.shape, dtype=source.dtype, previous_chunks=unit
-    )
-    return chunks
-
-
-def memory_array(values: NDArray[Any], token: str, chunks: Chunks | None = None) -> Any:
+def memory_array(values: NDArray[Any], token: str, chunks: Chunks) -> Any:
     """Its blocks are views: `from_array` would copy the whole."""
-    chunks = chunks or normalize_chunks("auto", values.shape, dtype=values.dtype)
     name = f"array-{digest(token, chunks)}"
     views = [DataNode((name, *place), part_of(values, part)) for place, part in blocks_of(chunks)]
     return array_of(name, views, chunks, values.dtype, [])

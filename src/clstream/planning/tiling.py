@@ -33,7 +33,7 @@ def fit(
     """Cells are whole `unit`s. A `domain` smaller than the routine's plans for a part of it."""
     domain = routine.domain if domain is None else domain
     unit = common_unit(domain, [unit])
-    units = dict.fromkeys([unit, common_unit(domain, [unit, _chunk_unit(routine)])])
+    units = dict.fromkeys([unit, common_unit(domain, [unit, chunk_unit(routine)])])
     tried = [
         candidate
         for unit in units
@@ -85,7 +85,7 @@ def _volume(candidate: Pass) -> int:
     return sum(candidate.layout.staged.values()) + sum(candidate.layout.resident.values())
 
 
-def _chunk_unit(routine: Routine) -> Shape | None:
+def chunk_unit(routine: Routine) -> Shape | None:
     """The chunks of the largest compressed source, along the axes of the domain."""
     chunked = [(s.source, s.frames) for s in routine.steps if s.source and s.source.chunks]
     if not chunked:

@@ -24,12 +24,12 @@ VALUES = np.random.default_rng(0).integers(0, 200, (64, 32, 32)).astype("u1")
 CONFIG = """
 inputs: {raw: in.npy}
 steps:
-  peaks: maximum_filter(raw, size=(3, 1, 1))
+  peaks: maximum_filter(raw, size=(3, 3, 1))
   level: threshold_otsu(peaks)
   mask: peaks > level
 outputs:
-  peaks: {path: "out.h5::/peaks", compression: gzip, chunks: [2, 32, 32]}
-  mask: {path: out.zarr, chunks: [1, 32, 32]}
+  peaks: {path: "out.h5::/peaks", compression: gzip, chunks: [8, 8, 8]}
+  mask: {path: out.zarr, chunks: [4, 8, 8]}
   level: print
 options: {device_memory: 48KiB}
 """
@@ -77,7 +77,7 @@ def config(tmp_path):
 def check(tmp_path_factory):
     """Asserts that a finished job gave what one process does, which in turn is what SciPy does."""
     alone = prepare(tmp_path_factory.mktemp("alone"))
-    report, peaks = cs.run(alone), ndimage.maximum_filter(VALUES, (3, 1, 1))
+    report, peaks = cs.run(alone), ndimage.maximum_filter(VALUES, (3, 3, 1))
     assert report.passes > 1
     assert report.values["level"] == threshold_otsu(peaks)
     np.testing.assert_array_equal(results(alone), [peaks, peaks > threshold_otsu(peaks)])

@@ -39,7 +39,8 @@ class DevicePlugin(WorkerPlugin):
         self._halted: set[str] = set()
         self._changed = threading.Condition()
         # Two batch jobs on one host each see devices of their own.
-        group = worker.scheduler.address, socket.gethostname(), os.environ.get("SLURM_JOB_ID")
+        batch_job = os.environ.get("SLURM_JOB_ID")
+        group = worker.scheduler.address, socket.gethostname(), os.getuid(), batch_job
         for self._turn in count():
             self._path = Path(tempfile.gettempdir(), f"clstream-{digest(group, self._turn)}.lock")
             self._file = self._path.open("ab")

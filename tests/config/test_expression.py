@@ -188,7 +188,9 @@ def random_expression(rng, depth):
 
 def damaged(rng, text):
     at = rng.randrange(len(text))
-    return text[:at] + rng.choice("()[]{}'\",.:=*\\#\n\0 é\ud800j_9") + text[at + rng.randrange(2) :]
+    return (
+        text[:at] + rng.choice("()[]{}'\",.:=*\\#\n\0 é\ud800j_9") + text[at + rng.randrange(2) :]
+    )
 
 
 def test_fuzzing_finds_only_our_own_errors(monkeypatch):

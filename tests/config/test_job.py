@@ -58,7 +58,8 @@ def test_decoding_can_be_turned_off(write, raw):
     with h5py.File("scan.h5", "r+") as file:
         file["data"].attrs["scale_factor"] = 0.5
     config = write(
-        HEAD + "  stored: {path: 'scan.h5::/data', decode: no}\noutputs: {raw: print, stored: print}"
+        HEAD
+        + "  stored: {path: 'scan.h5::/data', decode: no}\noutputs: {raw: print, stored: print}"
     )
     np.testing.assert_equal(cs.run(config).values, {"raw": raw / 2, "stored": raw})
 

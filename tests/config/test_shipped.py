@@ -1,4 +1,4 @@
-"""Each config in configs/, on the data made for it and on a real file, against the CPU libraries."""
+"""Each config in configs/, on its own data and on a real file, against the CPU libraries."""
 
 import runpy
 import shutil

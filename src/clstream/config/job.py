@@ -11,7 +11,7 @@ from clstream import api
 from clstream.config.models import Output
 from clstream.config.operators import describe
 from clstream.config.workflow import Workflow, arrays_in
-from clstream.errors import InputError
+from clstream.errors import InputError, suggestion
 from clstream.execute import Job
 from clstream.runtime.events import Listener
 
@@ -73,6 +73,8 @@ class ConfigJob:
 
     def _output(self, name: str, entry: Output) -> cs.Output:
         value = self._workflow[name]
+        if entry.path.isalpha() and (hint := suggestion(entry.path.lower(), [PRINT])):
+            raise InputError(f"'{entry.path}' is not a location.{hint}")
         if isinstance(value, list | tuple) and arrays_in(value):
             raise InputError(
                 f"'{name}' is {describe(value)}, and a location takes one array. "

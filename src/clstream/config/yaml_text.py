@@ -1,5 +1,6 @@
 """From a file to YAML nodes, within the limits. Every scalar stays the text that was typed."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,8 @@ MAX_BYTES = 4 * MIB
 MAX_NODES = 1_000_000
 MAX_DEPTH = 100
 
+# Before any comment or quote, where it looks like a space and is none to YAML or Python.
+_NO_BREAK_SPACE = re.compile(rb"^[^#'\"\n]*\xc2\xa0", re.MULTILINE)
 _TOO_DEEP = f"A config has at most {MAX_DEPTH} nested brackets."
 _QUOTE_IT = "If the line holds an expression or a path, quote it: name: '...'."
 
@@ -28,6 +31,12 @@ class _Extent:
 def compose(path: Path) -> yaml.Node | None:
     """The file's one document, or None if it is empty."""
     content = _content(path)
+    if pasted := _NO_BREAK_SPACE.search(content):
+        line = content.count(b"\n", 0, pasted.start()) + 1
+        raise InputError(
+            f"{path}:{line}: This line holds a no-break space, as text from a web page often does. "
+            "Type its spaces again, or quote a path that really has one."
+        )
     try:
         _check_limits(content, path)
         node: yaml.Node | None = yaml.compose(content, yaml.CBaseLoader)
@@ -112,6 +121,8 @@ def _explain(error: yaml.MarkedYAMLError, content: bytes, path: Path) -> str:
         advice = _TOO_DEEP
     elif "anchor" in context and "duplicate" in context:
         advice = "Give each anchor a name of its own."
+    elif line.startswith(b"```"):
+        advice = "Remove the lines of backticks that were copied with the config."
     elif b"\t" in line[: len(line) - len(line.lstrip())]:
         advice = "Indent with spaces, not tabs."
     elif "escape" in (error.problem or "") or "hexdecimal" in (error.problem or ""):

@@ -160,7 +160,7 @@ def _step_names(steps: Sequence[Step], names: Mapping[str, str]) -> list[str]:
 def _pass_lines(entry: dict[str, Any]) -> Iterator[str]:
     steps = entry["steps"][:_MOST_LISTED] + ["..."] * (len(entry["steps"]) > _MOST_LISTED)
     kernels = f"; {entry['kernels']:,} kernels" * (entry["kernels"] > 1)
-    yield from _field("steps", (" > ".join(steps) or "copy") + kernels)
+    yield from _field("steps", (", ".join(steps) or "copy") + kernels)
     halo = f"; halo {', '.join(map(str, entry['halo']))}" * any(entry["halo"])
     yield from _field("tiles", f"{entry['tiles']:,} of {show_shape(entry['tile'])}{halo}")
     sizes = show_bytes(entry["device_bytes"]), show_bytes(entry["host_bytes"])
@@ -171,7 +171,8 @@ def _pass_lines(entry: dict[str, Any]) -> Iterator[str]:
 
 
 def _traffic(read: int, written: int) -> str:
-    return f"reads {show_bytes(read)}" + f", writes {show_bytes(written)}" * bool(written)
+    amounts = (("reads", read), ("writes", written))
+    return ", ".join(f"{verb} {show_bytes(n)}" for verb, n in amounts if n) or "no file is used"
 
 
 def _field(label: str, text: str, indent: int = 2, column: int = 10) -> list[str]:

@@ -4,9 +4,10 @@ import sys
 from typing import Any
 
 from clstream.runtime.events import Event, PassFinished, PassStarted, TilesDone
+from clstream.units import show_bytes
 
 _PURPOSE_WIDTH = 16
-_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {n_fmt:>5}/{total_fmt:>5}B {rate_fmt:>8}  "
+_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {amount:>15} {speed:>11}  "
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 
@@ -45,6 +46,11 @@ def _bar(start: PassStarted) -> Any:
     class Bar(tqdm):  # type: ignore[misc]
         monitor_interval = 0  # tqdm's monitor thread would outlive the job
 
+        @property
+        def format_dict(self) -> dict[str, Any]:
+            state = super().format_dict
+            return {**state, "amount": _amount(state["n"], state["total"]), "speed": _speed(state)}
+
     purpose = start.purpose
     if len(purpose) > _PURPOSE_WIDTH:
         purpose = purpose[: _PURPOSE_WIDTH - 2] + ".."
@@ -62,14 +68,25 @@ def _bar(start: PassStarted) -> Any:
         total=start.nbytes,
         initial=start.resumed_bytes,
         bar_format=_FORMAT + "{remaining:>5} left",
-        unit="B",
-        unit_scale=True,
         miniters=1,
         smoothing=0.05,
         # tqdm moves the cursor for every bar but the first, as when threads run jobs at once.
         position=None if _is_watched() else 0,
         **medium,
     )
+
+
+def _amount(done: int, total: int) -> str:
+    """`7.5/16 MiB`."""
+    number, unit = show_bytes(total).split()
+    return f"{round(float(number) * done / (total or 1), 1):g}/{number} {unit}"
+
+
+def _speed(state: dict[str, Any]) -> str:
+    """Lately, or over the whole pass once it has ended."""
+    done = state["n"] - state["initial"]
+    rate = state["rate"] or (state["elapsed"] and done / state["elapsed"])
+    return f"{show_bytes(round(rate))}/s" if rate else ""
 
 
 def _is_watched() -> bool:

@@ -44,19 +44,22 @@ class Report:
 
     def __repr__(self) -> str:
         resumed = f" ({self.tiles_resumed:,} from an earlier run)" if self.tiles_resumed else ""
-        rate = self.bytes_read / max(self.seconds, 1e-9) / 1e9
+        seconds = max(self.seconds, 1e-9)
+        rate = show_bytes(self.bytes_read // seconds)
         busy = ", ".join(f"{stage} {time:.2f}" for stage, time in self.busy_seconds.items())
         lines = [
             f"Done in {self.seconds:.2f} s on {self.device}",
             f"  work        {self.passes} pass{'es' * (self.passes != 1)}, "
             f"{self.tiles:,} tile{'s' * (self.tiles != 1)}{resumed}",
-            f"  data        read {show_bytes(self.bytes_read)} ({rate:.2f} GB/s), "
+            f"  data        read {show_bytes(self.bytes_read)} ({rate}/s), "
             f"wrote {show_bytes(self.bytes_written)}",
             f"  device      {show_bytes(self.peak_device_bytes)} at peak, {self.transfer}, "
             f"{self.queues} queue{'s' * (self.queues != 1)}",
-            f"  busy (s)    {busy}",
-            f"  bottleneck  {self.bottleneck}",
         ]
+        if self.bottleneck in STAGES:
+            share = self.busy_seconds[self.bottleneck] / seconds
+            lines.append(f"  busy (s)    {busy}")
+            lines.append(f"  bottleneck  {self.bottleneck}, busy for {share:.0%} of the time")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:

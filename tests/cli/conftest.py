@@ -1,0 +1,52 @@
+import shlex
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from clstream.cli import main
+
+CONFIG = """\
+inputs:
+  raw: scan.h5::/data
+steps:
+  gain: 2
+  dark: min(raw, axis=0)
+  less: raw - dark
+  bright: less * gain
+  top: max(bright)
+outputs:
+  bright: out.h5::/bright
+  top: print
+"""
+
+
+@pytest.fixture
+def raw(tmp_path, monkeypatch):
+    """The input of job.yaml, in a fresh working directory."""
+    monkeypatch.chdir(tmp_path)
+    values = np.random.default_rng(0).integers(0, 1000, (6, 20, 30), np.uint16)
+    with h5py.File("scan.h5", "w") as file:
+        file["data"] = values
+    Path("job.yaml").write_text(CONFIG)
+    return values
+
+
+@pytest.fixture
+def bright(raw):
+    return 2 * (raw - raw.min(0))
+
+
+@pytest.fixture
+def clstream(raw):
+    """Runs a command line in this process. Whatever it prints is fit for a pipe."""
+
+    def invoke(line, status=0):
+        result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        assert (result.stdout_bytes + result.stderr_bytes).decode().replace("\n", "").isprintable()
+        return result
+
+    return invoke

@@ -1,6 +1,7 @@
 """The same graphs on each of dask's schedulers, and jobs on a cluster."""
 
 import multiprocessing
+import pickle
 import socket
 import sys
 from collections import Counter
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 import zarr
 from cluster import on_workers
+from distributed import Future
 from scipy import ndimage
 
 import clstream as cs
@@ -122,6 +124,25 @@ def test_compute_returns_arrays_and_reductions(client, x):
     expected = VALUES.astype(int) - VALUES[0], VALUES.sum(axis=0), VALUES.sum(axis=1)
     for result, right in zip(results, expected, strict=True):
         np.testing.assert_array_equal(result, right)
+
+
+def test_a_held_result_is_sent_once_and_few_batches_are_in_flight(client, monkeypatch, tile_limit):
+    values = np.random.default_rng(1).integers(0, 1000, (32, 4096)).astype("u2")
+    submit, sizes, in_flight = client.submit, [], []
+
+    def watched(function, *arguments, **keywords):
+        sizes.append(len(pickle.dumps([a for a in arguments if not isinstance(a, Future)])))
+        in_flight.append(sum("batch" in str(key) for key in list(client.futures)))
+        return submit(function, *arguments, **keywords)
+
+    monkeypatch.setattr(client, "submit", watched)
+    tile_limit(4096)
+    x = cs.asarray(values)
+    result = (x - x.sum(axis=0)).compute(scheduler=client)
+    np.testing.assert_array_equal(result, values - values.sum(axis=0, dtype=int))
+    assert len(sizes) > 30
+    assert sum(size > 1000 for size in sizes) == 2
+    assert max(in_flight) <= 6
 
 
 def test_results_too_large_for_memory_go_through_scratch(client, x, monkeypatch):

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import zarr
 from cluster import on_workers
+from distributed import Client
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 
@@ -165,6 +166,17 @@ def test_a_killed_workers_tasks_run_again(client, device, config, check, tmp_pat
     client.wait_for_workers(2)
     assert victim not in client.nthreads()
     assert_a_device_each(client, device)
+
+
+def test_losing_the_scheduler_fails_the_job(client, device, config):
+    def close(event):
+        if isinstance(event, TilesDone):
+            own.close()
+
+    with Client(client.scheduler.address, set_as_default=False) as own:
+        job = ConfigJob(Workflow(config, (), {"scheduler": own, "device": device}))
+        with pytest.raises(JobError, match="the same command continues"):
+            job.run([close])
 
 
 def test_device_all_has_a_worker_for_each_device(device, config, check):

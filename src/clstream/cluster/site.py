@@ -19,6 +19,8 @@ from clstream.storage.extras import require
 if TYPE_CHECKING:
     from clstream.cluster.remote import RemoteSite
 
+# A terminal sends Ctrl-C to the workers too, but it is for the client to stop them.
+_DEAF = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 _ADVICE = "Finished tiles are kept: the same command continues the job."
 
 
@@ -45,7 +47,10 @@ def cluster_site(options: Options) -> Iterator["LocalSite | RemoteSite"]:
                 f"{error.last_worker.address}. If they ran out of memory, lower host_memory. "
                 f"{_ADVICE}"
             ) from error
-        except (CancelledError, ClosedClientError, CommClosedError) as error:
+        except (CancelledError, ClosedClientError, OSError) as error:
+            is_plain = isinstance(error, OSError) and not isinstance(error, CommClosedError)
+            if is_plain and client.status == "running":
+                raise
             raise JobError(f"The scheduler dropped the job ({error}). {_ADVICE}") from error
 
 
@@ -91,6 +96,7 @@ def _local_cluster(workers: int) -> Iterator[Any]:
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
+            preload=[_DEAF],
         )
     with cluster, Client(cluster, set_as_default=False) as client:
         yield client

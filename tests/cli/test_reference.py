@@ -46,6 +46,14 @@ def test_the_last_location_of_a_real_file_opens(clstream, data, name):
     assert facts.startswith(f"    {' x '.join(map(str, x.shape))} {x.dtype}")
 
 
+def test_inspect_quotes_a_name_with_control_characters_as_a_config_reads_it(clstream):
+    with h5py.File("odd.h5", "w") as file:
+        file["a\n\tb\x1b"], file["other"] = np.arange(3), 0
+    location = clstream("inspect odd.h5").stdout.splitlines()[-2]
+    Path("odd.yaml").write_text(f"inputs:\n  x: {location}\noutputs: {{x: print}}\n")
+    assert clstream("run odd.yaml").stdout == "x = [0, 1, 2]\n"
+
+
 def test_inspect_refuses_what_holds_no_array(clstream):
     h5py.File("empty.h5", "w").close()
     assert "holds no arrays" in clstream("inspect empty.h5", 2).stderr

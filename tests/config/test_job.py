@@ -54,6 +54,12 @@ def test_a_keyword_beats_the_file(write):
         cs.run(config, queue=1)
 
 
+def test_a_mask_that_picks_frames_is_computed_under_the_options(write):
+    config = write(HEAD + "steps:\n  x: raw[raw[:, 0, 0] > 9]\noutputs: {x: print}\n")
+    with pytest.raises(InputError, match=r"^job\.yaml:4: step 'x': No device matches 'abacus'"):
+        cs.run(config, device="abacus")
+
+
 def test_decoding_can_be_turned_off(write, raw):
     with h5py.File("scan.h5", "r+") as file:
         file["data"].attrs["scale_factor"] = 0.5

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 import clstream as cs
-from clstream import api
 from clstream.config.operators import as_lazy, describe
 from clstream.config.workflow import Workflow, node_keys
 from clstream.errors import InputError
@@ -47,13 +46,12 @@ def compute(workflow: Workflow, name: str, axis: int | None, index: int | None) 
         array = workflow[before]
         shown = {before: (array, _matching_key(array.shape, step.shape, shown[name][1])), **shown}
 
-    slices = {label: array[key] for label, (array, key) in shown.items()}
-    options = workflow.options.model_copy(update={"scheduler": None})
+    options = dict(workflow.options) | {"scheduler": None}
     with workflow.blaming_steps():
-        values = api.job([], slices, options).run().values
+        results = cs.compute(*(array[key] for array, key in shown.values()), **options)
     return [
-        Plane(_title(label, key), values[label], _axes(array, key))
-        for label, (array, key) in shown.items()
+        Plane(_title(label, key), values, _axes(array, key))
+        for (label, (array, key)), values in zip(shown.items(), results, strict=True)
     ]
 
 

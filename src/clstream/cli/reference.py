@@ -28,7 +28,8 @@ def inspect(file: str) -> None:
         raise InputError(f"{file} holds no arrays.")
     # The largest come last, where a long listing leaves them on the screen.
     for listing in sorted(listings, key=_nbytes):
-        click.echo(f"{listing.location}\n{_filled(_facts(listing), '    ', '    ')}")
+        click.echo(_printable(listing.location))
+        click.echo(_filled(_printable(_facts(listing)), " " * 4, " " * 4))
 
 
 @click.command()
@@ -84,6 +85,11 @@ def _facts(listing: "Listing") -> str:
         problem and f"cannot be read. {problem}",
     ]
     return "; ".join(filter(None, facts))
+
+
+def _printable(text: str) -> str:
+    """Real files have names with tabs and newlines. In this form a config reads them back."""
+    return text if text.isprintable() else json.dumps(text)
 
 
 def _filled(text: str, first: str, rest: str) -> str:

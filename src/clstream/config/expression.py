@@ -28,14 +28,19 @@ _INSTEAD = {
 
 
 class Evaluator:
-    """Evaluates the steps of one config. `names` are those so far, `declared` all that it has."""
+    """Evaluates the steps of one config. `names` are those so far, `declared` all that it has.
+
+    `compute` gives the values of an array that picks from an axis, and so decides a shape.
+    """
 
     def __init__(
         self,
         names: Mapping[str, Any],
         functions: Mapping[str, Callable[..., Any]],
         declared: Collection[str] = (),
+        compute: Callable[[cs.Array], Any] = np.asarray,
     ) -> None:
+        self._compute = compute
         self._names = names
         self._functions = functions
         self._declared = declared
@@ -73,7 +78,7 @@ class Evaluator:
                 parts = (node.lower, node.upper, node.step)
                 return slice(*(operands.pop(0) if part else None for part in parts))
             case ast.Subscript():
-                return _index(*operands)
+                return self._index(*operands)
             case ast.Attribute():
                 return _property(operands[0], node.attr)
             case ast.Call(func=ast.Attribute(attr=name)):
@@ -111,6 +116,19 @@ class Evaluator:
         hint = _INSTEAD.get(name) or suggestion(name, longer) or suggestion(name, self._functions)
         raise InputError(f"There is no function '{name}'.{hint} `clstream ops` lists them all.")
 
+    def _index(self, value: Any, index: Any) -> Any:
+        parts = index if isinstance(index, tuple) else (index,)
+        if any(isinstance(part, list | tuple | np.ndarray | cs.Array) for part in parts):
+            value = as_lazy(value)  # picking from a footprint could make a huge copy
+        if isinstance(value, cs.Array):
+            return value[tuple(self._compute(p) if _is_pick(p) else p for p in parts)]
+        if not isinstance(value, np.ndarray | list | tuple):
+            raise InputError(
+                f"Only arrays, lists and tuples can be indexed, not {describe(value)}."
+            )
+        picked = value[index]
+        return picked.item() if isinstance(picked, np.generic) else picked
+
     def _check_size(self, value: Any, depth: int = 0) -> None:
         # A list counts each time that it appears, or a few steps of [a, a] would make billions.
         if isinstance(value, int) and value.bit_length() > operators.MAX_BITS:
@@ -126,14 +144,8 @@ class Evaluator:
             self._check_size(item, depth + 1)
 
 
-def _index(value: Any, index: Any) -> Any:
-    parts = index if isinstance(index, tuple) else (index,)
-    if any(isinstance(part, list | tuple | np.ndarray | cs.Array) for part in parts):
-        value = as_lazy(value)  # picking from a footprint could make a huge copy
-    if not isinstance(value, cs.Array | np.ndarray | list | tuple):
-        raise InputError(f"Only arrays, lists and tuples can be indexed, not {describe(value)}.")
-    picked = value[index]
-    return picked.item() if isinstance(picked, np.generic) else picked
+def _is_pick(part: Any) -> bool:
+    return isinstance(part, cs.Array) and part.ndim <= 1
 
 
 def _property(owner: Any, name: str) -> Any:

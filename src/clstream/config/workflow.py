@@ -123,7 +123,9 @@ class Workflow:
                 path = Path(self.document.resolve(entry.path, "kernels", name, "path"))
                 settings = entry.model_dump(exclude={"path"}, exclude_unset=True)
                 functions[_as_parsed(name)] = cs.kernel(path.expanduser(), **settings)
-        evaluator = Evaluator(self._values, functions, set(map(_as_parsed, self.config.steps)))
+        declared = set(map(_as_parsed, self.config.steps))
+        quietly = dict(self.options) | {"progress": False}
+        evaluator = Evaluator(self._values, functions, declared, lambda x: x.compute(**quietly))
         for name, text in self.config.steps.items():
             with self.at("steps", name):
                 self._values[_as_parsed(name)] = evaluator.evaluate(text)

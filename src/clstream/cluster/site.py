@@ -31,7 +31,6 @@ def cluster_site(options: Options) -> Iterator["LocalSite | RemoteSite"]:
         yield LocalSite(options, _say)
         return
     distributed = require("distributed", "distributed")
-    from distributed.client import ClosedClientError
     from distributed.comm.core import CommClosedError
 
     from clstream.cluster.remote import RemoteSite
@@ -47,11 +46,11 @@ def cluster_site(options: Options) -> Iterator["LocalSite | RemoteSite"]:
                 f"{error.last_worker.address}. If they ran out of memory, lower host_memory. "
                 f"{_ADVICE}"
             ) from error
-        except (CancelledError, ClosedClientError, OSError) as error:
-            is_plain = isinstance(error, OSError) and not isinstance(error, CommClosedError)
-            if is_plain and client.status == "running":
-                raise
-            raise JobError(f"The scheduler dropped the job ({error}). {_ADVICE}") from error
+        except Exception as error:
+            # A client that has lost its scheduler fails in all sorts of ways.
+            if client.status != "running" or isinstance(error, CancelledError | CommClosedError):
+                raise JobError(f"The scheduler was lost, or dropped the job. {_ADVICE}") from error
+            raise
 
 
 def _connected(scheduler: Any) -> AbstractContextManager[Any]:

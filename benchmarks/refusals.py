@@ -58,13 +58,14 @@ def chain(count: int, link: str) -> str:
 
 def cases() -> Iterator[Case]:
     aliases = "".join(f"  s{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
-    yield Case("9 axes", "inputs:\n  x: small.h5::/nine\n", "8 axes")
+    yield Case("9 axes", "inputs:\n  x: small.h5::/nine\n", "the limit is 8")
     yield Case("a config of 64 MiB", "#" * 64 * MIB, "4 MiB")
-    yield Case("a million and one nodes", step("[" + "1," * 10**6 + "]"), "a million nodes")
+    yield Case("over a million nodes", step("[" + "1," * 10**6 + "]"), "a million nodes")
     yield Case("2**60 nodes by aliases", f"steps:\n  s0: &a0 []\n{aliases}", "a million nodes")
     yield Case("10,001 steps", chain(10_001, "{} + 1"), "10,000 steps")
     yield Case("200,000 steps", chain(200_000, "1"), "10,000 steps")
     yield Case("an expression of 3 MiB", step("x" + "+1" * (3 * MIB // 2)), "64 KiB")
+    yield Case("a list of 999,000", step("[" + "1," * 999_000 + "]"), "64 KiB")
     yield Case("30,000 nested brackets", step("(" * 30_000 + "x" + ")" * 30_000), "100 nested")
     yield Case("the constant 9**9**9", step("x + 9 ** 9 ** 9"), "1,024 bits")
     yield Case("a window of 65,538", step("uniform_filter(x, 65538)"), "65,537")

@@ -30,6 +30,11 @@ PAST = {
     "YAML depth": (lambda: "steps:\n  x: " + "[" * MIB, "100 nested"),
     "steps": (lambda: steps(10_001), "10,000 steps"),
     "expression": (lambda: step("1" + " " * 65_534 + "+1"), "64 KiB"),
+    "list": (lambda: "steps:\n  x: [" + "1," * 70_000 + "]", "64 KiB"),
+    "merged steps": (
+        lambda: "steps:\n  <<:\n" + steps(10_001)[7:].replace("  ", "    "),
+        "10,000 steps",
+    ),
     "brackets": (lambda: step("(" * 101 + "1" + ")" * 101), "100 nested"),
     "brackets over steps": (lambda: growing("1", "[s{n}]", 1200), "100 nested"),
     "signs": (lambda: step("-" * 60_000 + "1"), "too many operators"),

@@ -6,10 +6,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from clstream.config.document import Document
+from clstream.config.yaml_text import MAX_STEPS, TOO_MANY_STEPS
 from clstream.errors import InputError, suggestion
 from clstream.options import Options
-
-MAX_STEPS = 10_000
 
 
 def _split(value: Any) -> Any:
@@ -140,7 +139,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
         hint = suggestion(name.lower(), fields) or f" The keys are {', '.join(fields)}."
         return f"There is no key '{name}' in {owner or 'a config'}.{hint}"
     if keys == ("steps",) and problem["type"] == "too_long":
-        return f"A config has at most {MAX_STEPS:,} steps."
+        return TOO_MANY_STEPS
     if not owner:
         return f"{name} must be a mapping: indented lines of 'name: value', with no dashes."
     if problem["type"] == "missing" or problem["input"] in (None, ""):

@@ -9,6 +9,7 @@ from clstream.units import KIB
 
 MAX_BYTES = 64 * KIB
 MAX_BRACKETS = 100
+TOO_LONG = "An expression has at most 64 KiB. Split it into several steps."
 CONSTANT_TOO_LARGE = "A constant has at most 1,024 bits."
 
 _BRACKET_EACH = "with brackets round each comparison: (x > 1) & (x < 5)."
@@ -75,7 +76,7 @@ def _tree(text: str) -> ast.expr:
     if not text:
         raise InputError("The expression is missing.")
     if len(text.encode(errors="replace")) > MAX_BYTES:
-        raise InputError("An expression has at most 64 KiB. Split it into several steps.")
+        raise InputError(TOO_LONG)
     depths = [0, *accumulate(1 if mark in "([{" else -1 for mark in re.findall(r"[][(){}]", text))]
     if max(depths) > MAX_BRACKETS:
         raise InputError(

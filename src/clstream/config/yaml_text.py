@@ -6,13 +6,18 @@ from pathlib import Path
 
 import yaml
 
+from clstream.config import syntax
 from clstream.errors import InputError, suggestion
 from clstream.units import MIB
 
 MAX_BYTES = 4 * MIB
 MAX_NODES = 1_000_000
 MAX_DEPTH = 100
+MAX_STEPS = 10_000
+TOO_MANY_STEPS = f"A config has at most {MAX_STEPS:,} steps."
 
+# How many collections are open there, counting the file itself.
+_SECTION_LEVEL, _ENTRY_LEVEL = 2, 3
 # Before any comment or quote, where it looks like a space and is none to YAML or Python.
 _NO_BREAK_SPACE = re.compile(rb"^[^#'\"\n]*\xc2\xa0", re.MULTILINE)
 _TOO_DEEP = f"A config has at most {MAX_DEPTH} nested brackets."
@@ -68,12 +73,18 @@ def _content(path: Path) -> bytes:
 
 def _check_limits(content: bytes, path: Path) -> None:
     """Measure the document as a stream of events, so that a huge one is never built."""
-    nodes = characters = 0
+    nodes = characters = in_steps = 0
+    section = too_long = None
     anchors: dict[str | None, _Extent] = {}
     unclosed: list[tuple[str | None, _Extent]] = [(None, _Extent(0, 0))]
 
     for event in yaml.parse(content, yaml.CBaseLoader):
         kind, depth, problem = type(event), 0, None
+        if len(unclosed) == _SECTION_LEVEL:
+            section = event.value if kind is yaml.ScalarEvent else section
+        elif len(unclosed) == _ENTRY_LEVEL and section == "steps":
+            in_steps += 1  # a name, its step, or the end of them all
+
         if kind is yaml.ScalarEvent:
             nodes += 1
             characters += len(event.value)
@@ -86,6 +97,12 @@ def _check_limits(content: bytes, path: Path) -> None:
             anchor, start = unclosed.pop()
             depth = start.depth + 1
             anchors[anchor] = _Extent(nodes - start.nodes, characters - start.characters, depth)
+            if (
+                section == "steps"
+                and len(unclosed) == _ENTRY_LEVEL
+                and anchors[anchor].nodes > syntax.MAX_BYTES
+            ):
+                too_long = too_long or event.start_mark.line + 1
         elif kind is yaml.AliasEvent and event.anchor in anchors:
             extent = anchors[event.anchor]
             nodes += extent.nodes
@@ -102,10 +119,14 @@ def _check_limits(content: bytes, path: Path) -> None:
             problem = "A config has at most a million nodes once its aliases are expanded."
         elif characters > MAX_BYTES:
             problem = "A config has at most 4 MiB of text once its aliases are expanded."
-        elif len(unclosed) + depth > MAX_DEPTH + 3:  # a step lies in the file's and `steps`' levels
+        elif in_steps > 2 * MAX_STEPS + 1:
+            problem = TOO_MANY_STEPS
+        elif len(unclosed) + depth > MAX_DEPTH + _ENTRY_LEVEL:
             problem = _TOO_DEEP
         if problem:
             raise InputError(f"{path}:{event.start_mark.line + 1}: {problem}")
+    if too_long:
+        raise InputError(f"{path}:{too_long}: {syntax.TOO_LONG}")
 
 
 def _explain(error: yaml.MarkedYAMLError, content: bytes, path: Path) -> str:

@@ -7,7 +7,7 @@ from clstream.runtime.events import Event, PassFinished, PassStarted, TilesDone
 from clstream.units import show_bytes
 
 _PURPOSE_WIDTH = 16
-_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {amount:>15} {speed:>11}  "
+_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {amount:>15} {speed:>12}  "
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 

@@ -42,5 +42,4 @@ __attribute__((always_inline)) {{ type }} cls_at_{{ name }}(
 }
 % endfor
 
-#line 1 "{{ file }}"
 {{ text }}

@@ -1,5 +1,5 @@
 {# A window written out tap by tap. A work-item loads what `run` neighbouring rows need, once.
-   On a CPU it also does `width` columns, as vectors. Offsets count from the window's first corner,
+   It does `width` columns at once, as vectors. Offsets count from the window's first corner,
    at p0, p1... #}
 % extends "window.cl"
 % from "geometry.cl" import stride, index
@@ -36,12 +36,12 @@
     } else {
         const int rows[] = { {% for row in rows %}row{{ loop.index0 }}, {% endfor %} };
         {{ result }} lines[{{ rows | length }}][{{ span }}];
-        // Unrolled, the arrays are registers.
-        {{ "#pragma unroll" if not lanes }}
+        // Unrolled on a GPU, the arrays are registers.
+        {{ "#pragma unroll" if not cpu }}
         for (int k = 0; k < {{ span }}; k++) {
             const int column = cls_fold(p{{ x }} + k, g.axis[{{ x }}], {{ axes[x].rule }}) * {{ step }};
             const int is_edge = {{ axes[x].is_constant | int }} && !cls_inside(p{{ x }} + k, g.axis[{{ x }}]);
-            {{ "#pragma unroll" if not lanes }}
+            {{ "#pragma unroll" if not cpu }}
             for (int r = 0; r < {{ rows | length }}; r++) lines[r][k] = is_edge ? edge : in[rows[r] + column];
         }
 %   for tap, name in taps.items()

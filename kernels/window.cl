@@ -15,7 +15,7 @@ typedef struct {
     cls_axis axis[{{ rank }}];
 } geometry;
 
-% if lanes
+% if lanes and cpu
 // Tells a compiler that it need not vectorise.
 __attribute__((vec_type_hint({{ result }}{{ lanes }})))
 % endif

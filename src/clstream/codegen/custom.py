@@ -14,9 +14,6 @@ from clstream.graph.custom import Custom
 from clstream.graph.regions import shape_of, size_of
 from clstream.planning.layout import ALARM
 
-# File names never become source: this stands for the name, and messages put it back.
-USER_FILE = "cls_user_kernel"
-
 
 class CustomKernel(Kernel):
     def __init__(self, setting: Setting, node: Custom) -> None:
@@ -35,11 +32,14 @@ class CustomKernel(Kernel):
             rank=node.ndim,
             arrays=arrays,
             axes=list(map(WindowAxis, sizes, node.modes, node.shape)),
-            file=USER_FILE,
             text=signature.text[: signature.closes_at]
             + added
             + signature.text[signature.closes_at :],
         )
+
+    def users_line(self, line: int) -> int:
+        """Of a line of the source. NVIDIA's compiler ignores `#line`, so it cannot do this."""
+        return line - self.source.count("\n") + self.node.signature.text.count("\n")
 
     def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
         node, rest = self.node, list(operands)

@@ -16,6 +16,7 @@ from clstream.graph.windows import Bin, Correlate, Rank, Window
 # Values that a work-item keeps in registers, and terms that it adds up or compares.
 _MOST_VALUES = 96
 _MOST_TERMS = 320
+GPU_WIDTH, GPU_RUN = 4, 2
 
 
 class WindowKernel(Kernel):
@@ -43,6 +44,7 @@ class WindowKernel(Kernel):
             "run": self._run,
             "width": self._width,
             "lanes": self._lanes,
+            "cpu": setting.limits.cpu,
             "axes": shown,
         }
         if node.unrolled:
@@ -72,6 +74,15 @@ class WindowKernel(Kernel):
         """The suffix of its vector types."""
         return str(self._width) * (self._width > 1)
 
+    def _choose_width(self, setting: Setting) -> None:
+        """A CPU needs vectors. A GPU gains only where neighbouring columns share their loads."""
+        node, last = self._node, self._axes[-1]
+        if last is not None:
+            widest = 16 if setting.limits.cpu else GPU_WIDTH if node.window_axes == [last] else 1
+            self._width = max(
+                n for n in (16, 8, 4, 2, 1) if n <= min(widest, max(node.shape[last], 1))
+            )
+
     def _choose_run(self, setting: Setting) -> None:
         """Rows follow the strided axis along which the window is longest, to share the most."""
         node, (*strided, last) = self._node, self._axes
@@ -82,7 +93,9 @@ class WindowKernel(Kernel):
         self._axes = [*strided, axis, last]
         taps, size = np.count_nonzero(node.taps), node.taps.shape[axis]
         # Rows that share nothing still keep more loads in flight, which only a GPU needs.
-        longest = (8 if size > 1 else 1) if setting.limits.cpu else 16
+        longest = (
+            (8 if size > 1 else 1) if setting.limits.cpu else GPU_RUN if self._width > 1 else 16
+        )
         while self._run < min(longest, setting.lengths[axis]):
             run = 2 * self._run
             values = taps * (size + run - 1) // size

@@ -124,5 +124,5 @@ def _shared(routine: Routine, sizes: dict[int, int]) -> tuple[list[int], dict[in
 
 def _rounded(size: int) -> int:
     """Large sizes are rounded coarsely, so that the next pass or job can reuse the buffers."""
-    step = 64 if size < MIB else 1 << size.bit_length() - 5
+    step = 256 if size < MIB else 1 << size.bit_length() - 5
     return ceil_div(size, step) * step

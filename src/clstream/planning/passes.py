@@ -29,6 +29,7 @@ _PIECE_SECONDS = 3e-5
 # Starting a run of bytes in a file costs as much as moving this many.
 _RUN_BYTES = 64 * KIB
 _READER_SCRATCH = 4 * MIB
+_ENCODER_STATE = 384 * KIB
 _CPU_CACHE = 16 * MIB
 
 
@@ -160,11 +161,12 @@ class Pass:
 
     @cached_property
     def _scratch(self) -> int:
-        """What one thread needs to read, decode or encode."""
-        sizes = [min(max(self.layout.staged.values()), _READER_SCRATCH)]
-        sizes += [2 * source.chunk_bytes for _, source in self.reads]
-        sizes += [2 * prod(s.unit) * s.dtype.itemsize for s in self.sinks if s and s.unit]
-        return max(sizes)
+        """What one thread keeps for reading, decoding and encoding."""
+        reading = min(max(self.layout.staged.values()), _READER_SCRATCH)
+        chunks = [source.chunk_bytes for _, source in self.reads]
+        units = [prod(sink.unit) * sink.dtype.itemsize for sink in self.sinks if sink and sink.unit]
+        encoding = 4 * max(units) + _ENCODER_STATE if units else 0
+        return reading + 3 * max(chunks, default=0) + encoding
 
     @cached_property
     def _buffer_bytes(self) -> int:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from clstream.codegen.custom import USER_FILE, CustomKernel
+from clstream.codegen.custom import CustomKernel
 from clstream.codegen.kernel import Kernel
 from clstream.device.executor import Executor
 from clstream.device.programs import BuildError, Program
@@ -29,13 +29,13 @@ def build(executor: Executor, kernels: Iterable[Kernel], threads: int) -> list[P
 def _users_mistake(kernel: CustomKernel, log: str) -> InputError:
     """The compiler's errors, each with the user's own file, line and text."""
     signature = kernel.node.signature
-    lines, messages = signature.text.splitlines(), []
+    lines, messages = signature.text.split("\n"), []
     # PoCL puts the severity before the place, and other compilers after it.
-    for before, number, text in re.findall(rf"^(.*){USER_FILE}:(\d+):\d+\S*(.*)$", log, re.M):
-        if "error" in before + text and int(number) <= len(lines):
+    for before, line, text in re.findall(r"^(.*?):(\d+):\d+\S*(.*)$", log, re.M):
+        if "error" in before + text and 0 < (number := kernel.users_line(int(line))) <= len(lines):
             messages += [
                 f"{signature.file}:{number}: {text.strip()}",
-                f"    {lines[int(number) - 1].strip()}",
+                f"    {lines[number - 1].strip()}",
             ]
-    details = "\n".join(messages) or log.replace(USER_FILE, signature.file)
+    details = "\n".join(messages) or log
     return InputError(f"Kernel '{signature.name}' does not compile:\n{details}")

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Self
 
+from clstream.errors import JobError
 from clstream.graph.io import Task
 from clstream.runtime.events import Busy, Event, Listener, Stage
 
@@ -68,7 +69,10 @@ class Crew:
     def _timed(self, stage: Stage, tile: int, task: Task) -> None:
         def work() -> None:
             start = time.perf_counter()
-            task()
+            try:
+                task()
+            except OSError as error:
+                raise JobError(f"The {stage} stage failed: {error}") from error
             worker = threading.current_thread().name.replace("clstream-io_", "thread ")
             self.publish(Busy(stage, worker, tile, start, time.perf_counter()))
 

@@ -1,0 +1,162 @@
+"""Plans are values, so these need no device."""
+
+from math import prod
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import clstream as cs
+from clstream.array import from_source
+from clstream.codegen.kernel import Launch
+from clstream.codegen.networks import Network
+from clstream.graph.io import Source
+from clstream.graph.regions import slices, whole
+from clstream.planning.grid import Grid
+from clstream.planning.limits import Limits
+from clstream.planning.planner import make_course
+from clstream.planning.schedule import Goal
+from clstream.units import GIB
+
+CARD = Limits(device_memory=8 * GIB, max_buffer=2 * GIB, host_memory=16 * GIB, threads=8)
+
+
+class Described(Source):
+    def open(self, cache):
+        raise AssertionError("planning reads nothing")
+
+
+def described(shape, dtype="u2", **layout):
+    token = str((shape, dtype, layout))
+    source = Described(
+        name="x", shape=shape, dtype=np.dtype(dtype), token=token, route="", **layout
+    )
+    return from_source(source, decode=False)
+
+
+def passes(*arrays, limits=CARD):
+    return make_course([Goal(x._node) for x in arrays], limits).passes
+
+
+def kernels(sweep):
+    return [step for step in sweep.routine.steps if step.work]
+
+
+X = described((512, 2048, 2048))
+
+
+def test_per_element_steps_are_one_kernel_and_side_inputs_stay_on_the_device():
+    dark, flat = described((2048, 2048), "f4"), described((2048, 2048), "u2")
+    (sweep,) = passes(-cs.log(cs.maximum((X - dark) / (flat - dark), 1e-6)))
+    assert len(kernels(sweep)) == 1
+    assert len(sweep.layout.resident) == 2
+
+
+def test_a_chain_of_windows_is_one_pass_with_their_summed_halo_and_few_buffers():
+    (sweep,) = passes(cs.gaussian_filter(cs.median_filter(X, 3), (2, 1, 0.5)) > 900)
+    assert sweep.routine.halo == (9, 5, 3)
+    assert len(sweep.layout.working) == 2
+    assert sweep.tiles > 16
+
+
+def test_statistics_of_one_array_share_passes():
+    x = X / 2
+    assert len(passes(x.mean(), x.std(), x.min(), x.max(axis=0))) == 1
+    assert len(passes(cs.percentile(x, 1), cs.percentile(x, [50, 99]), x.mean())) == 2
+    assert len(passes(cs.threshold_otsu(X) < X, cs.median(X))) == 2
+
+
+def test_a_plane_of_a_result_reads_only_itself_and_its_halo():
+    (sweep,) = passes(cs.gaussian_filter(X, 2)[100])
+    (load,) = sweep.routine.loads
+    assert sweep.routine.regions(whole((2048, 2048)))[load] == (
+        range(92, 109),
+        *whole((2048, 2048)),
+    )
+
+
+def test_a_smoothed_flat_field_is_computed_once():
+    first, second = passes(X / cs.median_filter(X[0], 5))
+    assert (first.grid.domain, len(kernels(second))) == ((2048, 2048), 1)
+
+
+def test_sinograms_are_read_once_and_in_long_runs():
+    (sweep,) = passes(X.transpose(1, 0, 2))
+    assert sweep.bytes_read == X.nbytes
+    assert sweep.grid.tile[2] == 2048
+    assert min(sweep.grid.tile[:2]) >= 16
+
+
+def test_tiles_follow_the_order_in_the_file():
+    (sweep,) = passes(described((2048, 2048, 512), order="F").max())
+    assert sweep.grid.tile[:2] == (2048, 2048)
+
+
+@pytest.mark.parametrize("chunks", [(1, 2048, 2048), (64, 128, 128), (512, 32, 32)])
+def test_chunks_are_planned_to_be_decoded_about_once(chunks):
+    (sweep,) = passes(cs.gaussian_filter(described(X.shape, chunks=chunks), 2))
+    ((_, decoding),) = sweep.decodings
+    assert decoding.decodes <= 1.25 * decoding.chunks
+    assert sweep.host_bytes <= CARD.host_memory
+
+
+def test_a_petabyte_is_planned_without_listing_its_tiles():
+    (sweep,) = passes(cs.gaussian_filter(described((1 << 17, 1 << 16, 1 << 16)), 2))
+    assert sweep.tiles > 10**6
+    assert next(sweep.grid.tiles(whole(sweep.grid.domain))).region == whole(sweep.grid.tile)
+
+
+def test_ten_thousand_steps_need_no_deep_stack():
+    x = described((64, 64), "f4")
+    for _ in range(10_000):
+        x = x + 1
+    (sweep,) = passes(x)
+    assert sum(len(step.fused) for step in kernels(sweep)) == 10_000
+
+
+@given(st.lists(st.tuples(st.integers(1, 12), st.integers(1, 6), st.integers(0, 4)), max_size=3))
+def test_a_grid_covers_its_domain_once(axes):
+    domain = tuple(length for length, _, _ in axes)
+    grid = Grid(domain, tuple(min(unit, length) for length, unit, _ in axes), domain)
+    for axis, (_, _, halvings) in enumerate(axes):
+        for _ in range(halvings):
+            grid = grid.halved(axis)
+    covered, tiles = np.zeros(domain), list(grid.tiles(whole(domain)))
+    for tile in tiles:
+        covered[slices(tile.region)] += 1
+        assert all(s.start % u == 0 for s, u in zip(tile.cell, grid.unit, strict=True))
+    assert (covered == 1).all()
+    assert len(tiles) == prod(grid.counts)
+
+
+@pytest.mark.parametrize(("size", "work"), [((100, 3, 70_000), 1), ((1000, 30, 7), 1 << 22)])
+def test_launches_are_cut_for_watchdogs_and_cover_every_item_once(size, work):
+    covered = np.zeros([n + 128 for n in size[:1]] + [n + 1 for n in size[1:]], "u1")
+    parts = list(Launch([], size, work, 128).ranges(256))
+    for lengths, group, offset in parts:
+        covered[tuple(slice(o, o + n) for o, n in zip(offset, lengths, strict=True))] += 1
+        assert prod(lengths) * work <= 1 << 34
+        assert lengths[2] // group[2] <= 65535
+    assert len(parts) > 1
+    assert (covered[slices(whole(size))] == 1).all()
+
+
+@given(st.data())
+def test_a_network_selects_any_rank_of_any_footprint(data):
+    taps = data.draw(st.sets(st.tuples(st.integers(0, 5), st.integers(0, 4)), min_size=1))
+    rank = data.draw(st.integers(0, len(taps) - 1))
+    windows = [
+        frozenset((y + row, x) for y, x in taps) for row in range(data.draw(st.integers(1, 8)))
+    ]
+    names = {tap: f"t{tap[0]}_{tap[1]}" for tap in frozenset.union(*windows)}
+    samples = np.random.default_rng(0).integers(0, 30, (len(names), 200))
+    values = dict(zip(names.values(), samples, strict=True))
+    network = Network(names)
+    chosen = network.select(windows, rank)
+    for statement in network.statements(chosen):
+        name, function, a, b = statement.translate(str.maketrans("=(,)", "    ")).split()[2:]
+        values[name] = (np.minimum if function == "min" else np.maximum)(values[a], values[b])
+    for name, window in zip(chosen, windows, strict=True):
+        expected = np.sort([values[names[tap]] for tap in window], axis=0)[rank]
+        np.testing.assert_array_equal(values[name], expected)

@@ -75,7 +75,8 @@ def cases() -> Iterator[Case]:
     yield Case("10,001 iterations", step("binary_dilation(x, iterations=10001)"), "10,000")
     yield Case("2**24 + 1 bins", step("histogram(x, 2 ** 24 + 1)[0]"), "bins")
     yield Case("plan a sparse petabyte", "", "seconds", 0, 1, None, ("-c", PLAN_ALONE))
-    yield Case("plan 10,000 steps", chain(10_000, "{} * 0.5"), "Pass 1", 0, None, None)
+    for kind, link in (("products", "{} * 0.5"), ("filters", "uniform_filter({}, (1, 1, 3))")):
+        yield Case(f"plan 10,000 steps, all {kind}", chain(10_000, link), "Pass 1", 0, None, None)
     yield Case("`clstream --help`", "", "Usage", 0, 0.5, None, ("-m", "clstream", "--help"))
     yield Case("`import clstream`", "", "", 0, 0.5, None, ("-c", "import clstream"))
 

@@ -1,13 +1,23 @@
 """The options of a job: one model for Python keywords, config keys and command-line flags."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, ValidationError
+from pydantic_core import PydanticCustomError
 
 from clstream.errors import InputError, suggestion
 
-Bytes = Annotated[ByteSize, Field(gt=0)]
+
+def _one_size(value: Any) -> Any:
+    """pydantic reads only a prefix, which would make '1,5 GB' one byte."""
+    if isinstance(value, str) and not re.fullmatch(r"\s*\d*\.?\d+\s*[A-Za-z]*\s*", value):
+        raise PydanticCustomError("size", "Write one number, with a point for decimals, and a unit")
+    return value
+
+
+Bytes = Annotated[ByteSize, Field(gt=0), BeforeValidator(_one_size)]
 
 
 class Options(BaseModel):

@@ -16,7 +16,6 @@ from clstream.graph.windows import Bin, Correlate, Rank, Window
 # Values that a work-item keeps in registers, and terms that it adds up or compares.
 _MOST_VALUES = 96
 _MOST_TERMS = 320
-GPU_WIDTH, GPU_RUN = 4, 2
 
 
 class WindowKernel(Kernel):
@@ -27,10 +26,7 @@ class WindowKernel(Kernel):
         self._axes = kernel_axes(node.shape, node.window_axes)
         self._run = self._width = 1
         if node.unrolled:
-            if setting.limits.cpu and self._axes[-1] is not None:
-                self._width = next(
-                    n for n in (16, 4, 1) if n <= node.shape[self._axes[-1]] or n == 1
-                )
+            self._choose_width(setting)
             self._choose_run(setting)
         shown = [WindowAxis() if a is None else _window_axis(node, a) for a in self._axes]
         values = {
@@ -78,10 +74,8 @@ class WindowKernel(Kernel):
         """A CPU needs vectors. A GPU gains only where neighbouring columns share their loads."""
         node, last = self._node, self._axes[-1]
         if last is not None:
-            widest = 16 if setting.limits.cpu else GPU_WIDTH if node.window_axes == [last] else 1
-            self._width = max(
-                n for n in (16, 8, 4, 2, 1) if n <= min(widest, max(node.shape[last], 1))
-            )
+            widest = 16 if setting.limits.cpu else 4 if node.window_axes == [last] else 1
+            self._width = max(n for n in (16, 4, 1) if n <= min(widest, max(node.shape[last], 1)))
 
     def _choose_run(self, setting: Setting) -> None:
         """Rows follow the strided axis along which the window is longest, to share the most."""
@@ -93,9 +87,7 @@ class WindowKernel(Kernel):
         self._axes = [*strided, axis, last]
         taps, size = np.count_nonzero(node.taps), node.taps.shape[axis]
         # Rows that share nothing still keep more loads in flight, which only a GPU needs.
-        longest = (
-            (8 if size > 1 else 1) if setting.limits.cpu else GPU_RUN if self._width > 1 else 16
-        )
+        longest = (8 if size > 1 else 1) if setting.limits.cpu else 2 if self._width > 1 else 16
         while self._run < min(longest, setting.lengths[axis]):
             run = 2 * self._run
             values = taps * (size + run - 1) // size

@@ -18,12 +18,12 @@ class Buffer:
 
     memory: Any = None
     """The OpenCL object."""
+    _mapping: Any = None
     host: Bytes
     """For staging, its bytes."""
 
     def __init__(self, block: Block, queue: Any) -> None:
         self.block = block
-        self._mapping: Any = None
         flags = cl.mem_flags.READ_WRITE
         match block.kind:
             case "device":

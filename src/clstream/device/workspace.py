@@ -88,9 +88,12 @@ class Workspace:
         return enqueued
 
     def wait(self, enqueued: Sequence[Enqueued]) -> None:
-        for stage, _, event in enqueued:
-            with doing(stage):
-                event.wait()
+        try:
+            cl.wait_for_events([command.event for command in enqueued])
+        except cl.Error:
+            failed = (c.stage for c in enqueued if c.event.command_execution_status < 0)
+            with doing(next(failed, "kernel")):
+                raise
 
     def times(self, event: Any) -> tuple[float, float]:
         """When a finished command started and stopped, on `time.perf_counter`'s clock."""

@@ -88,7 +88,7 @@ class Rank(Window):
 
     @property
     def work(self) -> int:
-        return int(self.taps.size) * (1 if self.is_extreme else 8 if self.unrolled else 32)
+        return int(self.taps.size) * (1 if self.is_extreme else 3 if self.unrolled else 32)
 
 
 @node_kind

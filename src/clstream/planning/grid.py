@@ -37,6 +37,10 @@ class Grid:
         """Of tiles along each axis."""
         return self._counts(self.domain)
 
+    @property
+    def cells(self) -> int:
+        return prod(map(ceil_div, self.domain, self.cell))
+
     def count(self, region: Region) -> int:
         return prod(self._counts(shape_of(region)))
 

@@ -9,6 +9,7 @@ from clstream.graph.dtypes import FLOAT64
 from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce
 from clstream.graph.regions import ceil_div, periods, whole
+from clstream.planning.cost import seconds
 from clstream.planning.expansion import expand
 from clstream.planning.limits import Limits
 from clstream.planning.lowering import lower
@@ -119,7 +120,7 @@ def refuse_doubles(routine: Routine) -> None:
 
 
 def _seconds(fits: list[Fit]) -> float:
-    return sum(found.best.seconds if found.best else float("inf") for found in fits)
+    return sum(seconds(found.best) if found.best else float("inf") for found in fits)
 
 
 def _remedy(found: Fit) -> Node | None:

@@ -1,19 +1,22 @@
 """Choosing the shape of a pass's tiles: the quickest that fits every cap."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from math import lcm, prod
 from typing import NamedTuple
 
 from clstream.graph.io import Sink
 from clstream.graph.regions import Shape
+from clstream.planning.cost import seconds
 from clstream.planning.grid import Grid
 from clstream.planning.limits import Limits
 from clstream.planning.passes import Pass
 from clstream.planning.steps import Routine
 
 # Kernels index with 32-bit integers.
-LARGEST_REGION = 1 << 28
-LARGEST_TILE = LARGEST_REGION
+_LARGEST_REGION = 1 << 28
+LARGEST_TILE = _LARGEST_REGION
 
 
 class Fit(NamedTuple):
@@ -34,13 +37,10 @@ def fit(
     domain = routine.domain if domain is None else domain
     unit = common_unit(domain, [unit])
     units = dict.fromkeys([unit, common_unit(domain, [unit, chunk_unit(routine)])])
-    tried = [
-        candidate
-        for unit in units
-        for candidate in _halving(Pass(routine, tuple(sinks), Grid(domain, unit, domain), limits))
-    ]
-    fitting = [candidate for candidate in tried if excess(candidate) <= 1]
-    return Fit(min(fitting, key=lambda p: p.seconds, default=None), min(tried, key=excess))
+    whole_domain = [Pass(routine, tuple(sinks), Grid(domain, u, domain), limits) for u in units]
+    tried = [trial for sweep in whole_domain for trial in _halving(_Trial.of(sweep))]
+    best = min((t for t in tried if t.excess <= 1), key=lambda t: t.seconds, default=None)
+    return Fit(best.sweep if best else None, min(tried, key=lambda t: t.excess).sweep)
 
 
 def common_unit(domain: Shape, units: Sequence[Shape | None]) -> Shape:
@@ -49,35 +49,43 @@ def common_unit(domain: Shape, units: Sequence[Shape | None]) -> Shape:
     return tuple(min(lcm(*(unit[a] for unit in given)), n) for a, n in enumerate(domain))
 
 
-def excess(candidate: Pass) -> float:
+class _Trial(NamedTuple):
+    sweep: Pass
+    seconds: float
+    excess: float
     """The worst ratio of a need to its cap."""
-    layout, limits, tile = candidate.layout, candidate.limits, candidate.grid.tile
-    return max(
-        layout.device_bytes / limits.device_memory,
-        layout.largest / limits.max_buffer,
-        candidate.host_bytes / limits.host_memory,
-        prod(tile) / LARGEST_TILE,
-        max(prod(step.lengths(tile)) for step in candidate.routine.steps) / LARGEST_REGION,
-    )
+
+    @classmethod
+    def of(cls, sweep: Pass) -> "_Trial":
+        layout, limits, tile = sweep.layout, sweep.limits, sweep.grid.tile
+        excess = max(
+            layout.device_bytes / limits.device_memory,
+            layout.largest / limits.max_buffer,
+            sweep.host_bytes / limits.host_memory,
+            prod(tile) / LARGEST_TILE,
+            max(prod(step.lengths(tile)) for step in sweep.routine.steps) / _LARGEST_REGION,
+        )
+        return cls(sweep, seconds(sweep), excess)
 
 
-def _halving(current: Pass) -> Iterator[Pass]:
+def _halving(current: _Trial) -> Iterator[_Trial]:
     """Ever smaller tiles, each time halved along the axis where that costs least."""
     quickest = float("inf")
     while current.seconds < 1.5 * quickest:
         yield current
-        if excess(current) <= 1:
+        if current.excess <= 1:
             quickest = min(quickest, current.seconds)
-        grids = [current.grid.halved(a) for a, n in enumerate(current.grid.tile) if n > 1]
+        grid = current.sweep.grid
+        grids = [grid.halved(axis) for axis, length in enumerate(grid.tile) if length > 1]
         if not grids:
             return
-        halves = [Pass(current.routine, current.sinks, grid, current.limits) for grid in grids]
-        current = min(halves, key=lambda half: _merit(current, half))
+        halves = [_Trial.of(replace(current.sweep, grid=half)) for half in grids]
+        current = min(halves, key=partial(_merit, current))
 
 
-def _merit(current: Pass, half: Pass) -> tuple[bool, float]:
+def _merit(current: _Trial, half: _Trial) -> tuple[bool, float]:
     # While a tile is too large, halving is of use only where it saves memory.
-    is_useless = excess(current) > 1 and _volume(half) > 0.9 * _volume(current)
+    is_useless = current.excess > 1 and _volume(half.sweep) > 0.9 * _volume(current.sweep)
     return is_useless, half.seconds
 
 

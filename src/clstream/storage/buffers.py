@@ -1,9 +1,7 @@
 """Host memory on the way between a file and a tile."""
 
-import mmap
 import threading
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,6 @@ from clstream.units import MIB
 Bytes = NDArray[np.uint8]
 
 _LARGEST_KEPT = 4 * MIB + 4096
-_HUGE_PAGE = 2 * MIB
 _kept = threading.local()
 
 
@@ -37,16 +34,6 @@ def view(array: NDArray[Any], index: Iterable[slice | int]) -> NDArray[Any]:
     key: Any = (*index, ...)
     part: NDArray[Any] = array[key]
     return part
-
-
-def lasting(size: int) -> Bytes:
-    """Bytes of their own. Where Linux can, in huge pages, which fault in many times faster."""
-    if size < _HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
-        return np.empty(size, np.uint8)
-    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-    with suppress(OSError):
-        pages.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(pages, np.uint8)
 
 
 def deliver(values: NDArray[Any], out: NDArray[Any]) -> None:

@@ -1,0 +1,86 @@
+"""How long a pass would take. The rates are rough: they only have to rank tile shapes."""
+
+from math import prod
+
+from clstream.graph.reductions import Reduce
+from clstream.graph.regions import Shape
+from clstream.planning.passes import Pass
+from clstream.units import GIB, MIB
+
+# Bytes a second.
+_COPY_A_THREAD = 4e9
+_DECODE_A_THREAD = 0.7e9
+_BUS = 30e9
+_PINNING = GIB / 0.48
+_FAULTING = GIB / 0.25
+
+_GPU_OPERATIONS = 3e12
+_CPU_OPERATIONS_A_THREAD = 3e10
+_CPU_CACHE = 16 * MIB
+
+# Seconds. Each call that leaves the interpreter has to win its lock back from the other threads.
+_CALL_A_THREAD = 4e-6
+_ROW_IN_MEMORY = 2e-8
+_CALLS_A_TILE = 24
+_TILE = 3e-4
+_STEP = 4e-5
+
+
+def seconds(sweep: Pass) -> float:
+    layout = sweep.layout
+    loaded = sum(map(sweep.loaded_bytes, sweep.routine.loads))
+    returned = sweep.tiles * sum(layout.staged[index] for index in sweep.routine.results)
+    moving = _host(sweep, loaded + returned) + _device(sweep, loaded + returned)
+    if sweep.limits.cpu:
+        setting_up = (layout.device_bytes + sweep.cache_bytes) / _FAULTING
+    else:
+        setting_up = layout.staging_bytes / _PINNING + sweep.cache_bytes / _FAULTING / sweep.threads
+    setting_up += sweep.assembly_bytes / _FAULTING
+    # Nothing overlaps the first reading or the last writing.
+    pieces = sweep.grid.cells if sweep.assembly_bytes else sweep.tiles
+    return setting_up + moving * (1 + 1 / pieces) + _overhead(sweep)
+
+
+def _host(sweep: Pass, copied: int) -> float:
+    decoded = sum(entry.decodes * source.chunk_bytes for source, entry in sweep.decodings)
+    copied += sweep.bytes_written if sweep.assembly_bytes else 0
+    # One thread at a time merges partial results.
+    reductions = (node for node, _ in sweep.targets if isinstance(node, Reduce))
+    merged = 3 * sweep.tiles * sum(node.buffer_bytes(sweep.grid.tile) for node in reductions)
+    copying = (copied / min(sweep.threads, 8) + merged) / _COPY_A_THREAD
+    return copying + decoded / (_DECODE_A_THREAD * sweep.threads)
+
+
+def _device(sweep: Pass, transferred: int) -> float:
+    limits = sweep.limits
+    # Moving an element through memory costs about as much as this many operations.
+    moving = 8 if limits.cpu and sum(sweep.layout.working) <= _CPU_CACHE else 16
+    steps = (step for step in sweep.routine.steps if step.work)
+    operations = sum(sweep.grid.swept(s.frames, s.domain) * (s.work + moving) for s in steps)
+    if limits.cpu:
+        return operations / (_CPU_OPERATIONS_A_THREAD * limits.threads)
+    return operations / _GPU_OPERATIONS + transferred / _BUS
+
+
+def _overhead(sweep: Pass) -> float:
+    """What tiles, contiguous runs and pieces of chunks cost beyond their bytes."""
+    routine, tile = sweep.routine, sweep.grid.tile
+    call = _CALL_A_THREAD * min(sweep.threads, 16)
+    each = _TILE + _STEP * len(routine.steps) + _CALLS_A_TILE * call
+    for step in (routine.steps[i] for i in routine.loads if i not in sweep.layout.resident):
+        source = step.source
+        if not (source and source.chunks):
+            order = slice(None, None, -1 if source and source.order == "F" else 1)
+            runs, gap = _runs(step.lengths(tile)[order], step.domain[order])
+            through = gap * step.node.dtype.itemsize / _COPY_A_THREAD
+            each += runs * min(through, call if source and source.files else _ROW_IN_MEMORY)
+    for node, sink in sweep.targets:
+        if not isinstance(node, Reduce) and not (sink and sink.unit):
+            each += _runs(tile, node.shape)[0] * (call if sink and sink.path else _ROW_IN_MEMORY)
+    return sweep.tiles * each + 2 * call * sum(entry.pieces for _, entry in sweep.decodings)
+
+
+def _runs(lengths: Shape, shape: Shape) -> tuple[int, int]:
+    """How many contiguous runs a box has in a C array, and the elements between two."""
+    axis = max((a for a in range(len(shape)) if lengths[a] < shape[a]), default=0)
+    return prod(lengths[:axis]), max(0, prod(shape[axis:]) - prod(lengths[axis:]))

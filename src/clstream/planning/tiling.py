@@ -49,23 +49,26 @@ def common_unit(domain: Shape, units: Sequence[Shape | None]) -> Shape:
     return tuple(min(lcm(*(unit[a] for unit in given)), n) for a, n in enumerate(domain))
 
 
+def excess(sweep: Pass) -> float:
+    """The worst ratio of a need to its cap."""
+    layout, limits, tile = sweep.layout, sweep.limits, sweep.grid.tile
+    return max(
+        layout.device_bytes / limits.device_memory,
+        layout.largest / limits.max_buffer,
+        sweep.host_bytes / limits.host_memory,
+        prod(tile) / LARGEST_TILE,
+        max(prod(step.lengths(tile)) for step in sweep.routine.steps) / _LARGEST_REGION,
+    )
+
+
 class _Trial(NamedTuple):
     sweep: Pass
     seconds: float
     excess: float
-    """The worst ratio of a need to its cap."""
 
     @classmethod
     def of(cls, sweep: Pass) -> "_Trial":
-        layout, limits, tile = sweep.layout, sweep.limits, sweep.grid.tile
-        excess = max(
-            layout.device_bytes / limits.device_memory,
-            layout.largest / limits.max_buffer,
-            sweep.host_bytes / limits.host_memory,
-            prod(tile) / LARGEST_TILE,
-            max(prod(step.lengths(tile)) for step in sweep.routine.steps) / _LARGEST_REGION,
-        )
-        return cls(sweep, seconds(sweep), excess)
+        return cls(sweep, seconds(sweep), excess(sweep))
 
 
 def _halving(current: _Trial) -> Iterator[_Trial]:

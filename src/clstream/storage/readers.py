@@ -82,10 +82,7 @@ class ChunkReader:
         chunk_bytes = out.itemsize
         for edges, index in zip(self.edges, queue[0].place, strict=True):
             chunk_bytes *= edges[index + 1] - edges[index]
-        each = max(
-            1,
-            min(len(queue) * raw.TASK_BYTES // (2 * max(out.nbytes, chunk_bytes)), _MOST_IN_A_TASK),
-        )
+        each = max(1, min(raw.TASK_BYTES // 2 // chunk_bytes, _MOST_IN_A_TASK))
         counts = [min(each, left) for left in range(len(queue), 0, -each)]
         return [partial(self._copy, queue, count, out) for count in counts]
 

@@ -13,12 +13,12 @@ DEVICE_STAGES = ("upload", "kernel", "download")
 
 def before_host_tasks(monkeypatch, hook):
     """`hook(stage, tile)` runs at the start of each task that reads or writes."""
-    timed = Crew._timed
+    perform = Crew._perform
 
-    def hooked(crew, stage, tile, task):
-        timed(crew, stage, tile, lambda: (hook(stage, tile), task()))
+    def hooked(crew, batch, task):
+        perform(crew, batch, lambda: (hook(batch.stage, batch.tile), task()))
 
-    monkeypatch.setattr(Crew, "_timed", hooked)
+    monkeypatch.setattr(Crew, "_perform", hooked)
 
 
 def before_commands(monkeypatch, hook):

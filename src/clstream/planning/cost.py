@@ -19,7 +19,7 @@ _CPU_OPERATIONS_A_THREAD = 3e10
 _CPU_CACHE = 16 * MIB
 
 # Seconds. Each call that leaves the interpreter has to win its lock back from the other threads.
-_CALL_A_THREAD = 4e-6
+_CALL_A_THREAD = 3e-6
 _ROW_IN_MEMORY = 2e-8
 _CALLS_A_TILE = 24
 _TILE = 3e-4

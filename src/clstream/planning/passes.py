@@ -15,7 +15,7 @@ from clstream.planning.limits import Limits
 from clstream.planning.steps import Routine, Step
 from clstream.units import KIB, MIB
 
-_READER_SCRATCH = 4 * MIB
+_READER_SCRATCH = 8 * MIB
 _ENCODER_STATE = 384 * KIB
 
 

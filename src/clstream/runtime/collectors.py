@@ -18,7 +18,7 @@ from clstream.graph.reductions import Reduce, State
 from clstream.graph.regions import Region, cut, overlap, part_of, shape_of, size_of, slab_shape
 from clstream.planning.grid import Tile
 from clstream.runtime.crew import Crew
-from clstream.units import MIB
+from clstream.storage.raw import TASK_BYTES
 
 
 class Collector(Protocol):
@@ -35,9 +35,9 @@ class ArrayWriter:
 
     def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
         target = part_of(self.array, region, self.region)
-        pieces = cut(region, slab_shape(data.shape, 4 * MIB // data.itemsize))
+        pieces = cut(region, slab_shape(data.shape, TASK_BYTES // data.itemsize))
         return [
-            partial(np.copyto, *(part_of(a, p, region) for a in (target, data))) for p in pieces
+            partial(np.copyto, part_of(target, p, region), part_of(data, p, region)) for p in pieces
         ]
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from queue import SimpleQueue
 from typing import Self
 
 from clstream.errors import JobError
@@ -16,9 +17,22 @@ class _StoppedError(Exception):
     """Ends a thread's work because another has failed."""
 
 
+class _Batch:
+    """Tasks that one caller waits for. It is woken once, by the last to end."""
+
+    def __init__(self, stage: Stage, tile: int, size: int) -> None:
+        self.stage, self.tile, self.size = stage, tile, size
+        self.spans: list[tuple[int, float, float]] = []
+        self.ended = threading.Event()
+
+
 class Crew:
+    """Its workers run no more Python than they must: all of it is under one lock, and after a
+    large copy it runs from cold caches. With futures, that lock held sixteen cores to eight."""
+
     def __init__(self, threads: int, listeners: Sequence[Listener]) -> None:
-        self._pool = ThreadPoolExecutor(threads, "clstream-io")
+        self._threads, self._workers = threads, list[threading.Thread]()
+        self._tasks: SimpleQueue[tuple[_Batch, Task] | None] = SimpleQueue()
         self._listeners = listeners
         self._publishing = threading.Lock()
         self._changed = threading.Condition()
@@ -28,17 +42,27 @@ class Crew:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        for _worker in self._workers:
+            self._tasks.put(None)
+        for worker in self._workers:
+            worker.join()
 
-    def publish(self, event: Event) -> None:
+    def publish(self, *events: Event) -> None:
         with self._publishing:
-            for listener in self._listeners:
-                listener(event)
+            for event in events:
+                for listener in self._listeners:
+                    listener(event)
 
     def run(self, stage: Stage, tile: int, tasks: Sequence[Task]) -> None:
         """Return or raise only when none of `tasks` is running, so that their memory is free."""
-        wait([self._pool.submit(self._timed, stage, tile, task) for task in tasks])
+        batch = _Batch(stage, tile, len(tasks))
+        self._hire(len(tasks))
+        for task in tasks:
+            self._tasks.put((batch, task))
+        if tasks:
+            batch.ended.wait()
         self.check()
+        self.publish(*(Busy(stage, f"thread {n}", tile, *span) for n, *span in batch.spans))
 
     def together(self, jobs: Sequence[Callable[[], None]]) -> None:
         """Run each in a thread of its own. A failure or an interrupt stops them all."""
@@ -66,22 +90,37 @@ class Crew:
             yield
             self._changed.notify_all()
 
-    def _timed(self, stage: Stage, tile: int, task: Task) -> None:
-        def work() -> None:
+    def _hire(self, wanted: int) -> None:
+        with self._changed:
+            for number in range(
+                len(self._workers), min(len(self._workers) + wanted, self._threads)
+            ):
+                worker = threading.Thread(None, self._work, f"clstream-io-{number}", [number])
+                worker.start()
+                self._workers.append(worker)
+
+    def _work(self, number: int) -> None:
+        for batch, task in iter(self._tasks.get, None):
             start = time.perf_counter()
             try:
-                task()
-            except OSError as error:
-                raise JobError(f"The {stage} stage failed: {error}") from error
-            worker = threading.current_thread().name.replace("clstream-io_", "thread ")
-            self.publish(Busy(stage, worker, tile, start, time.perf_counter()))
+                self._perform(batch, task)
+            except BaseException as error:
+                self._fail(error)
+            batch.spans.append((number, start, time.perf_counter()))
+            if len(batch.spans) == batch.size:
+                batch.ended.set()
+            del task  # It holds a tile's memory.
 
-        self._guarded(work)
-
-    def _guarded(self, work: Callable[[], None]) -> None:
+    def _perform(self, batch: _Batch, task: Task) -> None:
         try:
-            self.check()
-            work()
+            if not self._failure:
+                task()
+        except OSError as error:
+            raise JobError(f"The {batch.stage} stage failed: {error}") from error
+
+    def _guarded(self, job: Callable[[], None]) -> None:
+        try:
+            job()
         except BaseException as error:
             self._fail(error)
 

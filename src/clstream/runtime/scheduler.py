@@ -127,8 +127,8 @@ class _Scheduler:
         with self._lanes[lane]:
             enqueued = workspace.enqueue(slot, lane, uploads, commands, downloads)
         workspace.wait(enqueued)
-        for stage, what, event in enqueued:
-            crew.publish(Busy(stage, f"queue {lane}", tile.number, *workspace.times(event), what))
+        spans = ((stage, workspace.times(event), what) for stage, what, event in enqueued)
+        crew.publish(*(Busy(s, f"queue {lane}", tile.number, *t, what) for s, t, what in spans))
         if ALARM in downloads and staging(ALARM)[:4].any():
             raise JobError("A kernel used CLS_AT with an offset beyond its halo. Raise its halo.")
 

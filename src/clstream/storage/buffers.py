@@ -11,7 +11,7 @@ from clstream.units import MIB
 
 Bytes = NDArray[np.uint8]
 
-_LARGEST_KEPT = 4 * MIB + 4096
+_LARGEST_KEPT = 8 * MIB + 4096
 _kept = threading.local()
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from clstream.storage import filters
 from clstream.storage.buffers import Bytes, temporary
 from clstream.storage.filters import Settings, SizeError
+from clstream.storage.slabs import chunk_memory
 
 if TYPE_CHECKING:
     import h5py
@@ -74,7 +75,7 @@ class Pipeline:
         """A chunk's bytes, in memory of their own. Raises ValueError if it is damaged."""
         applied = [step for bit, step in enumerate(self.filters) if not filter_mask >> bit & 1]
         data = np.frombuffer(stored, np.uint8)
-        result = np.empty(self.chunk_bytes, np.uint8)
+        result = chunk_memory(self.chunk_bytes)
         for index, (number, settings) in reversed(list(enumerate(applied))):
             checksums = sum(earlier.number == FLETCHER32 for earlier in applied[:index])
             size = len(data) if number == SHUFFLE else self.chunk_bytes + 4 * checksums

@@ -17,11 +17,10 @@ from clstream.storage.codecs import FLETCHER32, Pipeline
 from clstream.storage.filters import SizeError
 from clstream.storage.hdf5_files import DAMAGE
 from clstream.storage.hdf5_index import ChunkIndex, Handle
-from clstream.storage.raw import RawLayout
+from clstream.storage.raw import Piece, RawLayout
 from clstream.storage.readers import (
     ChunkReader,
     Index,
-    Piece,
     SliceReader,
     chunk_region,
     fill_tasks,

@@ -4,9 +4,10 @@ At tens of GB/s the limit is the interpreter's lock, so each system call moves a
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from math import prod
 from typing import Any, Literal, NamedTuple
 
@@ -19,7 +20,7 @@ from clstream.graph.regions import Region, Shape, cut, dense_strides, shape_of, 
 from clstream.storage.buffers import deliver, temporary, view
 from clstream.units import KIB, MIB
 
-TASK_BYTES = 4 * MIB
+TASK_BYTES = 8 * MIB
 # A system call from a busy Python costs about as much as copying this many bytes.
 _CALL_BYTES = 32 * KIB
 
@@ -50,16 +51,22 @@ class RawLayout:
         return tuple(stride * self.dtype.itemsize for stride in dense_strides(self.shape))
 
 
+class Piece(NamedTuple):
+    """Part of a read, worked out beforehand so that the thread that runs it has little to do."""
+
+    nbytes: int
+    """What it costs, which for many short runs is far more than it holds."""
+    read: Callable[[RawFile], None]
+
+
 def read_tasks(file: RawFile, layout: RawLayout, region: Region, out: NDArray[Any]) -> list[Task]:
     """Tasks that fill `out`, which has any strides and native byte order."""
-    return [partial(read_piece, file, *piece) for piece in read_pieces(layout, region, out)]
+    return [partial(piece.read, file) for piece in read_pieces(layout, region, out)]
 
 
-def read_pieces(
-    layout: RawLayout, region: Region, out: NDArray[Any]
-) -> Iterator[tuple[RawLayout, Region, NDArray[Any]]]:
-    """A read in pieces that are each worth a task, as arguments for `read_piece`."""
-    return _pieces(layout, region, out, _CALL_BYTES)
+def read_pieces(layout: RawLayout, region: Region, out: NDArray[Any]) -> list[Piece]:
+    """A read in pieces that are each worth a task."""
+    return [_read_piece(*piece) for piece in _pieces(layout, region, out, _CALL_BYTES)]
 
 
 def write(file: RawFile, layout: RawLayout, region: Region, data: NDArray[Any]) -> None:
@@ -68,7 +75,7 @@ def write(file: RawFile, layout: RawLayout, region: Region, data: NDArray[Any]) 
         _write_piece(file, *piece)
 
 
-def read_piece(file: RawFile, layout: RawLayout, region: Region, out: NDArray[Any]) -> None:
+def _read_piece(layout: RawLayout, region: Region, out: NDArray[Any]) -> Piece:
     strides, item = layout.strides, layout.dtype.itemsize
     outer, span = _run(out.shape, strides, item, _CALL_BYTES)
     inner = out.shape[outer:]
@@ -76,16 +83,27 @@ def read_piece(file: RawFile, layout: RawLayout, region: Region, out: NDArray[An
     as_stored = layout.dtype == out.dtype and out.dtype.kind != "b" and span == prod(inner) * item
     direct = as_stored and (not out_outer or out_span >= _CALL_BYTES)
     offsets = _offsets(layout, region, outer)
+    cost = len(offsets) * max(span, _CALL_BYTES)
     if direct and (not outer or span >= _CALL_BYTES):
-        for index, offset in zip(np.ndindex(out.shape[:outer]), offsets, strict=True):
-            run = out[(*index, ...)]
-            read_into(file, offset, [run[(*at, ...)] for at in np.ndindex(inner[:out_outer])])
-        return
-    runs = temporary("runs", len(offsets) * span).reshape(-1, span)
-    for run, offset in zip(runs, offsets, strict=True):
-        read_into(file, offset, [run])
+        parts = [out[(*at, ...)] for at in product(*map(range, out.shape[: outer + out_outer]))]
+        return Piece(cost, partial(_read_straight, offsets, parts))
     steps = [stride * span for stride in dense_strides(out.shape[:outer])]
-    deliver(np.ndarray(out.shape, layout.dtype, runs, strides=(*steps, *strides[outer:])), out)
+    stored = partial(np.ndarray, out.shape, layout.dtype, strides=(*steps, *strides[outer:]))
+    return Piece(cost, partial(_read_and_copy, offsets, span, stored, out))
+
+
+def _read_straight(offsets: list[int], parts: list[NDArray[Any]], file: RawFile) -> None:
+    each = len(parts) // len(offsets)
+    for index, offset in enumerate(offsets):
+        read_into(file, offset, parts[index * each : (index + 1) * each])
+
+
+def _read_and_copy(
+    offsets: list[int], span: int, stored: Callable[..., Any], out: NDArray[Any], file: RawFile
+) -> None:
+    runs = temporary("runs", len(offsets) * span).reshape(-1, span)
+    _read_straight(offsets, list(runs), file)
+    deliver(stored(runs), out)
 
 
 def read_into(file: RawFile, offset: int, buffers: list[NDArray[Any]]) -> None:

@@ -14,7 +14,7 @@ from clstream.graph.io import Cache, Task
 from clstream.graph.regions import Region, Shape, cut, slab_shape, slices, whole
 from clstream.storage import raw
 from clstream.storage.buffers import deliver, view
-from clstream.storage.raw import RawLayout
+from clstream.storage.raw import Piece, RawLayout
 from clstream.storage.stamps import OpenFiles, Stamp
 
 T = TypeVar("T")
@@ -22,8 +22,6 @@ Index = tuple[int, ...]
 """A chunk's place in the grid of chunks."""
 Edges = tuple[Sequence[int], ...]
 """For each axis, where its chunks start and where the last one ends."""
-Piece = tuple[RawLayout, Region, NDArray[Any]]
-"""Part of a flat array, and where it goes."""
 
 # However small they are, this many chunks or system calls are worth a task.
 _MOST_IN_A_TASK = 64
@@ -82,7 +80,7 @@ class ChunkReader:
         chunk_bytes = out.itemsize
         for edges, index in zip(self.edges, queue[0].place, strict=True):
             chunk_bytes *= edges[index + 1] - edges[index]
-        each = max(1, min(raw.TASK_BYTES // 2 // chunk_bytes, _MOST_IN_A_TASK))
+        each = max(1, min(raw.TASK_BYTES // 4 // chunk_bytes, _MOST_IN_A_TASK))
         counts = [min(each, left) for left in range(len(queue), 0, -each)]
         return [partial(self._copy, queue, count, out) for count in counts]
 
@@ -147,21 +145,14 @@ def flat_tasks(files: OpenFiles, file: Stamp, pieces: Iterable[Piece]) -> list[T
     def read(batch: list[Piece]) -> None:
         with files.raw(file) as opened:
             for piece in batch:
-                raw.read_piece(opened, *piece)
+                piece.read(opened)
 
-    return [partial(read, batch) for batch in _batches(pieces, _cost)]
+    return [partial(read, batch) for batch in _batches(pieces, lambda piece: piece.nbytes)]
 
 
 def fill_tasks(targets: Iterable[NDArray[Any]], value: Any) -> list[Task]:
     parts = [part for target in targets for _, part in slabs(whole(target.shape), target)]
     return [partial(_fill, batch, value) for batch in _batches(parts, lambda part: part.nbytes)]
-
-
-def _cost(piece: Piece) -> int:
-    """In bytes. A piece of many short runs costs far more than it holds."""
-    layout, region, out = piece
-    span = sum((len(s) - 1) * step for s, step in zip(region, layout.strides, strict=True))
-    return max(out.nbytes, span)
 
 
 def _fill(parts: list[NDArray[Any]], value: Any) -> None:

@@ -206,7 +206,7 @@ def test_open_arrays(open_array, shape):
 
 
 def test_a_large_tile_is_copied_by_many_tasks():
-    values, target = noise((5, 1024, 1024)), np.zeros((5, 1024, 1024), "u2")
+    values, target = noise((9, 1024, 1024)), np.zeros((9, 1024, 1024), "u2")
     sink = sink_for(target, values)
     with ledger_of(sink) as ledger:
         tasks = tasks_for(ledger.writer(sink), ledger.remaining(sink)[0], values)

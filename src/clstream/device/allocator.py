@@ -8,7 +8,7 @@ from typing import Any
 
 from clstream.device.buffers import Buffer, Bytes, charged
 from clstream.device.opencl import cl, doing
-from clstream.planning.layout import Layout
+from clstream.planning.passes import Pass
 
 # More passes at once than this cannot use the device better, and would only pin more memory.
 _MOST_LEASES = 4
@@ -45,17 +45,15 @@ class Allocator:
         return sum(sizes) + sum(m.size for lease in self._leases for m in lease.resident.values())
 
     @contextmanager
-    def lease(
-        self, layout: Layout, resident: dict[int, Bytes], cap: int, keep: int
-    ) -> Iterator[Lease]:
-        """Waits for room under `cap`. Idle buffers stay only if they and the layout fit `keep`."""
-        lease = Lease()
+    def lease(self, sweep: Pass, resident: dict[int, Bytes], keep: int | None) -> Iterator[Lease]:
+        """Waits for room under the cap. Idle buffers stay only if they and the pass fit `keep`."""
+        lease, cap = Lease(), sweep.limits.device_memory
         try:
             with self._changed:
-                self._changed.wait_for(lambda: self._has_room(layout.device_bytes, cap))
+                self._changed.wait_for(lambda: self._has_room(sweep.layout.device_bytes, cap))
                 self._stop_timer()
                 self._leases.append(lease)
-                self._fill(lease, layout, resident, min(keep, cap - self._lent))
+                self._fill(lease, sweep, resident, min(keep or cap, cap - self._lent))
             yield lease
         except BaseException:
             lease.buffers.clear()
@@ -74,9 +72,11 @@ class Allocator:
     def _has_room(self, size: int, cap: int) -> bool:
         return not self._leases or (len(self._leases) < _MOST_LEASES and self._lent + size <= cap)
 
-    def _fill(self, lease: Lease, layout: Layout, resident: dict[int, Bytes], room: int) -> None:
+    def _fill(self, lease: Lease, sweep: Pass, resident: dict[int, Bytes], room: int) -> None:
+        layout = sweep.layout
         reused = [self._reuse(block) for block in layout.blocks]
-        while self._idle and layout.device_bytes + sum(b.block.size for b in self._idle) > room:
+        spare = min(room - layout.device_bytes, sweep.limits.host_memory - sweep.host_bytes)
+        while self._idle and sum(buffer.block.size for buffer in self._idle) > spare:
             self._idle.pop(0)
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         with doing("allocation"):

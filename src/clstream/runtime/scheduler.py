@@ -55,7 +55,7 @@ def stream(
     `keep` bounds the device memory held, with buffers left by earlier passes; by default, the cap.
     Writing the `script` takes milliseconds, so a caller with many regions may keep it.
     """
-    layout, cap = sweep.layout, sweep.limits.device_memory
+    layout = sweep.layout
     script, cache = script or Script(sweep), ChunkCache(sweep.cache_bytes)
     programs = build(executor, script.kernels.values(), sweep.limits.threads)
     with ExitStack() as stack:
@@ -63,7 +63,7 @@ def stream(
         crew = stack.enter_context(Crew(sweep.threads, listeners))
         scheduler = _Scheduler(sweep, region, script, readers, supplies.numbers, collectors, crew)
         resident = scheduler.read_resident()
-        lease = stack.enter_context(executor.allocator.lease(layout, resident, cap, keep or cap))
+        lease = stack.enter_context(executor.allocator.lease(sweep, resident, keep))
         queues = stack.enter_context(executor.queues(layout.queues))
         workspace = Workspace(
             layout, lease, queues, dict(zip(script.kernels, programs, strict=True))

@@ -158,10 +158,13 @@ def _pieces(
         region, array = region[::-1], array.T
     strides, cost = layout.strides, layout.dtype.itemsize
     outer, _ = _run(array.shape, strides, cost, largest_gap)
+    # Gaps that are read take memory, and the plan allows a reader no more than the tile's size.
+    has_gaps = outer < _run(array.shape, strides, cost, 0)[0]
+    most = min(TASK_BYTES, array.nbytes) if has_gaps else TASK_BYTES
     lengths = [1] * len(region)
     for axis in reversed(range(len(region))):
         step = strides[axis] if axis >= outer else max(cost, _CALL_BYTES)
-        lengths[axis] = max(1, min(len(region[axis]), TASK_BYTES // max(step, 1)))
+        lengths[axis] = max(1, min(len(region[axis]), most // max(step, 1)))
         if lengths[axis] < len(region[axis]):
             break
         cost += (lengths[axis] - 1) * step

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+
+.PHONY: demo test lint device
+
+demo: .venv/installed-preview device
+	$(BIN)/clstream demo
+
+test: .venv/installed-dev device
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Brings a CPU runtime only if no OpenCL device works.
+device:
+	@$(BIN)/clstream devices >/dev/null 2>&1 || $(MAKE) --no-print-directory runtime-$(shell uname -sm | tr ' ' -)
+
+runtime-Linux-x86_64:
+	$(BIN)/pip install --quiet --editable '.[cpu]'
+
+runtime-%:
+	$(SUDO) apt-get update
+	$(SUDO) apt-get install --yes pocl-opencl-icd
+
+.venv/installed-%: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+.NOTPARALLEL:

@@ -56,26 +56,31 @@ def recoding(source, result):
 
 
 def writing(path, size):
-    """The quicker of two ways for all threads to fill one new file in the page cache."""
-    data, offsets = np.ones(_PIECE, "u1"), range(0, size, _PIECE)
+    """The quickest of three ways to fill one new file in the page cache."""
+    data = np.ones(_PIECE, "u1")
 
-    def by_calls(fd):
+    def by_calls(fd, offsets):
         in_threads(lambda at: os.pwrite(fd, data, at), offsets)
 
-    def by_mapping(fd):
+    def by_mapping(fd, offsets):
         def copy(at):
             with mmap.mmap(fd, _PIECE, offset=at) as pages:
                 np.copyto(np.frombuffer(pages, "u1"), data)
 
         in_threads(copy, offsets)
 
-    times = []
-    for way in (by_calls, by_mapping):
+    def by_two_threads(fd, offsets):
+        in_threads(lambda half: [os.pwrite(fd, data, at) for at in offsets[half::2]], (0, 1))
+
+    def filling(way, size):
+        offsets = range(0, size, _PIECE)
         with path.open("w+b") as file:
+            path.unlink()
             allocating = seconds(os.posix_fallocate, file.fileno(), 0, len(offsets) * _PIECE)
-            times.append(allocating + seconds(way, file.fileno()))
-        path.unlink()
-    return min(times)
+            return allocating + seconds(way, file.fileno(), offsets)
+
+    ways = by_calls, by_two_threads, by_mapping
+    return filling(min(ways, key=lambda way: filling(way, min(size, 1 << 30))), size)
 
 
 def crossing(rates, up, down):

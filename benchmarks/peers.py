@@ -1,4 +1,4 @@
-"""The reference jobs as people write them today. Each takes open datasets and returns any counts."""
+"""The reference jobs as people write them today. Each returns the counts, if any."""
 
 from contextlib import ExitStack
 from functools import partial

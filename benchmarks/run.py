@@ -49,7 +49,7 @@ def main(gib, folder, results, names, skip):
                     record(
                         entry["peers"],
                         title,
-                        whole_jobs.of_peer(peer, job, folder, frames, has_gpu),
+                        whole_jobs.of_peer(peer, job, folder, frames),
                     )
             if "limit" in parts:
                 record(entry, "limit", whole_jobs.limit(job, folder, frames))

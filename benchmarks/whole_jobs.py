@@ -15,8 +15,8 @@ from clstream.config import ConfigJob, Workflow
 from clstream.device import discovery, probe
 from clstream.runtime.events import Busy
 
-# The slowest peers get this much of the input, in GiB, and the others four times as much.
-SHORT_SLAB = 1
+# How much of the input peers get, in GiB.
+SLAB, SLAB_IF_SLOW = 4, 0.5
 
 
 def of_clstream(job, folder, frames, sync, repeats):
@@ -39,13 +39,11 @@ def of_clstream(job, folder, frames, sync, repeats):
     }
 
 
-def of_peer(peer, job, folder, frames, has_gpu):
+def of_peer(peer, job, folder, frames):
     """Its rates without and with sync. Checks that its result is clstream's."""
     is_slow = job.name == "gzip" or (peer is peers.dask_scipy and job.halo)
     is_slow = is_slow or (peer is not peers.dask_scipy and job.name == "stats")
-    slab = min(
-        frames, volumes.frames_in(SHORT_SLAB * (1 if is_slow else 4) / (1 if has_gpu else 2))
-    )
+    slab = min(frames, volumes.frames_in(SLAB_IF_SLOW if is_slow else SLAB))
     if peer is not peers.dask_scipy:
         warm_up = peers.OnGpu(job, [np.full((1, 1), value, "f4") for value in (0, 1)])
         warm_up(volumes.slab()[:2])

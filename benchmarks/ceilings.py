@@ -6,9 +6,10 @@ import threading
 import time
 
 import h5py
+import imagecodecs
 import numpy as np
 from isal import isal_zlib
-from volumes import FRAME_BYTES, in_threads, shuffled
+from volumes import in_threads, shuffled
 
 _PIECE = 4 << 20
 _own = threading.local()
@@ -22,14 +23,14 @@ def seconds(function, *arguments, **keywords):
 
 def _buffer():
     if not hasattr(_own, "buffer"):
-        _own.buffer = mmap.mmap(-1, FRAME_BYTES)
+        _own.buffer = mmap.mmap(-1, 2 * _PIECE)
     return _own.buffer
 
 
 def reading(path, flags=0):
     fd = os.open(path, os.O_RDONLY | flags)
     try:
-        offsets = range(0, path.stat().st_size, FRAME_BYTES)
+        offsets = range(0, path.stat().st_size, 2 * _PIECE)
         return seconds(in_threads, lambda at: os.preadv(fd, [_buffer()], at), offsets)
     finally:
         os.close(fd)
@@ -45,9 +46,9 @@ def recoding(source, result):
 
     def recode(number):
         stored = os.pread(fd, *places[number])
-        planes = np.frombuffer(isal_zlib.decompress(stored, bufsize=samples[0].nbytes), "u1")
-        chunk = np.frombuffer(_buffer(), "u1", len(planes)).reshape(-1, 2)
-        chunk[:, 0], chunk[:, 1] = planes.reshape(2, -1)
+        planes, chunk = np.frombuffer(_buffer(), "u1", 2 * samples[0].nbytes).reshape(2, -1)
+        imagecodecs.deflate_decode(stored, out=planes)
+        chunk[::2], chunk[1::2] = planes.reshape(2, -1)
         isal_zlib.compress(shuffled(samples[number % len(samples)]), 1)
 
     with source.open("rb") as file:

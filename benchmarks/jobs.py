@@ -12,11 +12,11 @@ def flatfield(xp, ndi, x, dark, flat):
 
 
 def segment(xp, ndi, x, dark, flat):
-    return (ndi.gaussian_filter(ndi.median_filter(x, 3), 2, output="f4") > 900).view("u1")
+    return (ndi.gaussian_filter(ndi.median_filter(x, 3), 2, output=xp.float32) > 900).view("u1")
 
 
 def smooth(xp, ndi, x, dark, flat):
-    return xp.rint(ndi.gaussian_filter(x, 2, output="f4")).astype("u2")
+    return xp.rint(ndi.gaussian_filter(x, 2, output=xp.float32)).astype("u2")
 
 
 def stats(xp, ndi, x, dark, flat):

@@ -48,7 +48,8 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
-def test_python_blocks_run_from_top_to_bottom(page, folder):
+def test_python_blocks_run_from_top_to_bottom(page, folder, example_data):
+    shutil.copytree(example_data, folder / "examples/data")
     names = {"__name__": "__main__"}
     for block in blocks(page, "python"):
         exec(compile(block, str(page), "exec"), names)

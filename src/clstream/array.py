@@ -1,16 +1,18 @@
 """The lazy array. Its operators and methods build nodes; nothing runs until a result is wanted."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clstream import summaries
-from clstream.errors import ClstreamError, InputError, UnsupportedError
+from clstream.errors import ClstreamError, InputError, UnsupportedError, suggestion
 from clstream.graph import logic, maps, statistics, views
 from clstream.graph.arguments import finite_number, parse_axes
-from clstream.graph.dtypes import parse_dtype
+from clstream.graph.dtypes import FLOAT32, FLOAT64, float_type, is_float, parse_dtype
 from clstream.graph.flat import Flat, flattened, rebuilt
 from clstream.graph.indexing import indexed
 from clstream.graph.io import Source
@@ -31,6 +33,7 @@ LAZY_METHODS = frozenset(
 
 _OUTPUT_KEYWORDS = ("dtype", "chunks", "shards", "compression", "level", "shuffle", "fill_value")
 _Binary = Callable[["Array", Any], "Array"]
+_conversion_options: ContextVar[Mapping[str, Any] | None] = ContextVar("options", default=None)
 
 
 def _unary(name: str) -> Callable[["Array"], "Array"]:
@@ -194,7 +197,11 @@ class Array:
     def store(self, target: Any, **keywords: Any) -> "Report":
         """Stream the result to `target`. Takes the keywords of `Output`, and options."""
         from clstream import api
+        from clstream.options import Options
 
+        for name in keywords.keys() - {*_OUTPUT_KEYWORDS, *Options.model_fields}:
+            hint = suggestion(name, [*_OUTPUT_KEYWORDS, *Options.model_fields])
+            raise InputError(f"store has no setting or option '{name}'.{hint}")
         settings = {name: keywords.pop(name) for name in _OUTPUT_KEYWORDS if name in keywords}
         return api.store(api.Output(self, target, **settings), **keywords)
 
@@ -211,7 +218,7 @@ class Array:
         return api.to_dask(self, chunks, **options)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self.compute(), dtype)
+        return np.asarray(self.compute(**_conversion_options.get() or {}), dtype)
 
     def __float__(self) -> float:
         return float(self._single_value())
@@ -222,7 +229,7 @@ class Array:
     def _single_value(self) -> Any:
         if self.size != 1:
             raise UnsupportedError(f"An array of shape {self.shape} is not a single number.")
-        return self.compute().item()
+        return np.asarray(self).item()
 
     def __bool__(self) -> NoReturn:
         raise UnsupportedError(
@@ -260,6 +267,16 @@ def _unpickled(flat: Flat, labels: Labels) -> Array:
     return Array(rebuilt(flat), labels)
 
 
+@contextmanager
+def converting_with(options: Mapping[str, Any]) -> Iterator[None]:
+    """Give options to the arrays that are computed because NumPy or a parameter needs them."""
+    token = _conversion_options.set(options)
+    try:
+        yield
+    finally:
+        _conversion_options.reset(token)
+
+
 def not_offered(what: str) -> UnsupportedError:
     return UnsupportedError(
         f"NumPy's {what} is not offered on a lazy array. `clstream ops` lists what is; "
@@ -280,6 +297,10 @@ def asarray(obj: Any, *, decode: bool = True) -> Array:
         return Array(literal(np.array(obj, parse_dtype(obj.dtype))))
     if isinstance(obj, int | float):
         return Array(maps.number(obj))
+    if isinstance(obj, list | tuple) and any(isinstance(x, Array) and x.ndim for x in obj):
+        raise UnsupportedError(
+            "A list of lazy arrays is not an array. Stack them: concatenate([a[None], b[None]])."
+        )
     return from_source(as_source(obj), decode)
 
 
@@ -311,8 +332,25 @@ def operand(value: Any) -> Array:
 def elementwise(build: Callable[..., Node], *values: Any) -> Array:
     """What `build` makes of the operands' nodes, with the labels that they agree on."""
     operands = [operand(value) for value in values]
-    node = build(*(x._node for x in operands))
+    nodes = [_as_single_number(x._node) for x in operands]
+    node = build(*nodes)
+    # Python's floats have no type of their own, in a list no more than alone.
+    lists = [i for i, value in enumerate(values) if isinstance(value, list | tuple)]
+    typed = [x for i, x in enumerate(nodes) if x.shape and i not in lists]
+    if lists and typed and float_type(*typed) == FLOAT32 and any(map(is_float, [node, *typed])):
+        for i in lists:
+            if is_float(nodes[i]):
+                nodes[i] = asarray(np.asarray(values[i], FLOAT32))._node
+        node = build(*nodes)
+    if missing := max(x.ndim for x in operands) - node.ndim:
+        node = views.with_new_axes(node, range(missing))
     return Array(node, broadcast_labels([(x.shape, x._labels) for x in operands], node.shape))
+
+
+def _as_single_number(x: Node) -> Node:
+    """A whole-array result without the axes that `keepdims` gave it, so that it widens nothing."""
+    is_kept = x.dtype == FLOAT64 and x.size == 1 and x.name == "view" and not x.inputs[0].shape
+    return x.inputs[0] if is_kept else x
 
 
 def reduced(name: str, a: Any, axis: Any, keepdims: bool, ddof: Any = 0) -> Array:

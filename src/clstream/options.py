@@ -56,6 +56,8 @@ class Options(BaseModel):
 
 
 def parse_options(keywords: dict[str, Any]) -> Options:
+    if isinstance(scratch := keywords.get("scratch"), str | Path):
+        keywords = keywords | {"scratch": Path(scratch).expanduser()}
     try:
         return Options(**keywords)
     except ValidationError as error:

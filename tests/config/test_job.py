@@ -54,10 +54,27 @@ def test_a_keyword_beats_the_file(write):
         cs.run(config, queue=1)
 
 
-def test_a_mask_that_picks_frames_is_computed_under_the_options(write):
-    config = write(HEAD + "steps:\n  x: raw[raw[:, 0, 0] > 9]\noutputs: {x: print}\n")
+@pytest.mark.parametrize(
+    "step",
+    [
+        "raw[raw[:, 0, 0] > 9]",
+        "gaussian_filter(raw, sigma=(0, 1, std(raw) / 300))",
+        "correlate1d(raw, raw[0, 0, :3] / 2)",
+        "percentile(raw, mean(raw > 9))",
+    ],
+)
+def test_an_array_that_a_step_needs_at_once_is_computed_under_the_options(write, step):
+    config = write(HEAD + f"steps:\n  x: {step}\noutputs: {{x: print}}\n")
     with pytest.raises(InputError, match=r"^job\.yaml:4: step 'x': No device matches 'abacus'"):
         cs.run(config, device="abacus")
+
+
+def test_an_input_that_only_picks_frames_is_never_written(write):
+    np.save("key.npy", np.arange(6))
+    config = write(HEAD + "  key: key.npy\nsteps:\n  x: raw[key > 2]\noutputs: {x: key.npy}\n")
+    with pytest.raises(InputError, match=r"^job\.yaml:6: output 'x': .* never writes"):
+        cs.run(config, overwrite=True)
+    assert np.load("key.npy").tolist() == list(range(6))
 
 
 def test_decoding_can_be_turned_off(write, raw):

@@ -4,9 +4,11 @@ import os
 import subprocess
 import sys
 
+import dask.array as da
 import h5py
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 from storing import (
     EARLIER,
@@ -21,6 +23,7 @@ from storing import (
     write,
 )
 
+import clstream as cs
 from clstream.errors import InputError, JobError
 from clstream.runtime.ledger import Ledger
 from clstream.storage.sinks import make_sink
@@ -104,6 +107,38 @@ def test_an_open_array_that_is_an_input_is_refused(folder):
         ]:
             with pytest.raises(InputError, match="never writes"):
                 delivery_of(sink_for(target, target), sources=[source])
+
+
+def test_an_input_is_seen_through_dask_and_xarray(folder):
+    large, stored = noise((200, 100, 100)), zarr.open_array("in.zarr/g/x")
+    field = xr.DataArray(noise(), name="x")
+    field.to_netcdf("in.nc", engine="h5netcdf")
+    field.to_zarr("field.zarr", consolidated=False)
+    in_memory = zarr.create_array({}, data=noise())
+    with (
+        h5py.File("in.h5", "r+") as file,
+        h5py.File("core", "w", driver="core", backing_store=False) as core,
+        xr.open_dataarray("in.nc", engine="h5netcdf", chunks={}) as netcdf,
+    ):
+        core["x"] = noise()
+        for source, target in [
+            (da.from_array(file["x"], chunks=5) + 1, file["x"]),
+            (da.from_array(file["x"], inline_array=True)[::-1], "hard.h5::/y"),
+            (da.from_array(stored), stored),
+            (da.from_zarr("in.zarr/g/x"), "in.zarr::/g/x"),
+            (da.from_array(in_memory), in_memory),
+            (core["x"], core["x"]),
+            (xr.DataArray(large), large),
+            (netcdf * 2, "in.nc::/y"),
+            (netcdf.data, "in.nc::/y"),
+            (xr.open_zarr("field.zarr", consolidated=False).x, "field.zarr::/x"),
+            (xr.open_zarr("field.zarr", consolidated=False, chunks=None).x, "field.zarr::/x"),
+        ]:
+            with pytest.raises(InputError, match="never writes"):
+                cs.asarray(source).store(target, overwrite=True)
+        cs.asarray(da.from_array(core["x"])).store(file["x"])
+    with pytest.raises(TypeError, match="DataArray cannot be a target"):
+        cs.Output(noise(), field)
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,13 @@ def extremes(dtype):
         ("f4 - f8.mean()", "f4"),
         ("cs.where(b1, 0.5, f8.max())", "f4"),
         ("f4 + f8", "f8"),
+        ("f4.mean(keepdims=True)", "f8"),
+        ("f4 / (2 * f4.std(keepdims=True))", "f4"),
+        ("u2 - u2.median(keepdims=True)", "f4"),
+        ("f4 * f8[:1]", "f8"),
+        ("u2 * [0.1, 0.2, 0.3, 0.4]", "f4"),
+        ("cs.maximum((0.5,), f4)", "f4"),
+        ("f8 * [0.1]", "f8"),
         ("cs.correlate(f4, np.ones(3))", "f4"),
         ("cs.uniform_filter(i8)", "f4"),
         ("cs.median_filter(f2, 3)", "f2"),
@@ -63,6 +70,17 @@ def extremes(dtype):
 def test_the_type_of_a_result(expression, dtype):
     arrays = {name: cs.asarray(np.ones(4, name)) for name in TYPES}
     assert eval(expression, {"cs": cs, "np": np, **arrays}).dtype == dtype
+
+
+def test_kept_axes_and_lists_broadcast_as_numpys_do():
+    x = np.float32([[0.1, 0.2, 0.7], [3, 4, 8]])
+    lazy, large = cs.asarray(x), cs.asarray(np.int32([2**24 + 1]))
+    mean, exact = lazy.mean(keepdims=True), x.mean(keepdims=True, dtype=float)
+    centred, doubled, equal = cs.compute(lazy[0] - mean, 2 * mean, lazy == [0.1, 0.2, 0.3])
+    assert_array_equal(centred, x[0] - np.float32(exact), strict=True)
+    assert_allclose(doubled, 2 * exact, rtol=1e-7, strict=True)
+    assert equal.tolist() == [[True, True, False], [False] * 3]
+    assert (large > [2**24 + 0.5])._node.key == (large > np.array([2**24 + 0.5]))._node.key
 
 
 def _or_zero(divide):

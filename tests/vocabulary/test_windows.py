@@ -160,3 +160,11 @@ def test_an_edge_bin_averages_only_real_elements():
 def test_a_gradient_does_not_wrap():
     x = np.int8([-100, 100, -100])
     assert cs.morphological_gradient(x, 3).compute().tolist() == [200, 200, 200]
+
+
+def test_a_lazy_number_serves_as_a_parameter():
+    x = np.float32([[4, 2, 6, 3, 9]])
+    lazy = cs.asarray(x)
+    result = cs.gaussian_filter(lazy, (0, lazy.min() / 2), mode="constant", cval=lazy.max())
+    expected = ndimage.gaussian_filter(x, (0, 1), mode="constant", cval=9)
+    assert_allclose(result.compute(), expected, rtol=1e-6)

@@ -28,19 +28,14 @@ _INSTEAD = {
 
 
 class Evaluator:
-    """Evaluates the steps of one config. `names` are those so far, `declared` all that it has.
-
-    `compute` gives the values of an array that picks from an axis, and so decides a shape.
-    """
+    """Evaluates the steps of one config. `names` are those so far, `declared` all that it has."""
 
     def __init__(
         self,
         names: Mapping[str, Any],
         functions: Mapping[str, Callable[..., Any]],
         declared: Collection[str] = (),
-        compute: Callable[[cs.Array], Any] = np.asarray,
     ) -> None:
-        self._compute = compute
         self._names = names
         self._functions = functions
         self._declared = declared
@@ -121,7 +116,7 @@ class Evaluator:
         if any(isinstance(part, list | tuple | np.ndarray | cs.Array) for part in parts):
             value = as_lazy(value)  # picking from a footprint could make a huge copy
         if isinstance(value, cs.Array):
-            return value[tuple(self._compute(p) if _is_pick(p) else p for p in parts)]
+            return value[index]
         if not isinstance(value, np.ndarray | list | tuple):
             raise InputError(
                 f"Only arrays, lists and tuples can be indexed, not {describe(value)}."
@@ -142,10 +137,6 @@ class Evaluator:
             raise InputError(f"A list has at most {syntax.MAX_BRACKETS} nested brackets.")
         for item in value:
             self._check_size(item, depth + 1)
-
-
-def _is_pick(part: Any) -> bool:
-    return isinstance(part, cs.Array) and part.ndim <= 1
 
 
 def _property(owner: Any, name: str) -> Any:

@@ -14,6 +14,7 @@ from clstream.config.workflow import Workflow, arrays_in
 from clstream.errors import InputError, suggestion
 from clstream.execute import Job
 from clstream.runtime.events import Listener
+from clstream.storage.delivery import check_not_read
 
 PRINT = "print"
 MAX_PRINTED = 2**24 + 1  # the edges of the largest histogram
@@ -54,6 +55,8 @@ class ConfigJob:
         workflow = self._workflow
         try:
             with workflow.blaming_steps():
+                # An input that only picks frames or gives weights is no part of the graph.
+                check_not_read([x._sink for x in self._stored.values()], workflow.sources)
                 yield api.job(list(self._stored.values()), self._lazy_values(), workflow.options)
         except InputError as error:
             # A refusal of an output begins with its location, or else with its file.

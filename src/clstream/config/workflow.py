@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import clstream as cs
+from clstream.array import converting_with, from_source
 from clstream.config.document import Document
 from clstream.config.expression import Evaluator
 from clstream.config.models import validate
 from clstream.errors import ClstreamError, InputError, suggestion
+from clstream.graph.io import Source
 from clstream.graph.nodes import ordered
 from clstream.ops import VOCABULARY
 from clstream.options import Options, parse_options
+from clstream.storage.sources import open_source
 
 
 class Workflow:
@@ -31,6 +34,7 @@ class Workflow:
         self.options = self._options(options or {})
         self._check_names()
         self._values: dict[str, Any] = {}
+        self.sources: list[Source] = []
         self._open_inputs()
         self._evaluate_steps()
 
@@ -91,8 +95,7 @@ class Workflow:
     def _options(self, keywords: Mapping[str, Any]) -> Options:
         typed = self.config.options.model_dump(exclude_unset=True)
         if typed.get("scratch"):
-            scratch = self.document.resolve(str(typed["scratch"]), "options", "scratch")
-            typed["scratch"] = Path(scratch).expanduser()
+            typed["scratch"] = self.document.resolve(str(typed["scratch"]), "options", "scratch")
         return parse_options(typed | dict(keywords))
 
     def _check_names(self) -> None:
@@ -114,7 +117,8 @@ class Workflow:
         for name, entry in self.config.inputs.items():
             with self.at("inputs", name):
                 location = self.document.resolve(entry.path, "inputs", name, "path")
-                self._values[_as_parsed(name)] = cs.open(location, decode=entry.decode)
+                self.sources.append(open_source(location))
+                self._values[_as_parsed(name)] = from_source(self.sources[-1], entry.decode)
 
     def _evaluate_steps(self) -> None:
         functions = dict(VOCABULARY)
@@ -125,9 +129,9 @@ class Workflow:
                 functions[_as_parsed(name)] = cs.kernel(path.expanduser(), **settings)
         declared = set(map(_as_parsed, self.config.steps))
         quietly = dict(self.options) | {"progress": False}
-        evaluator = Evaluator(self._values, functions, declared, lambda x: x.compute(**quietly))
+        evaluator = Evaluator(self._values, functions, declared)
         for name, text in self.config.steps.items():
-            with self.at("steps", name):
+            with self.at("steps", name), converting_with(quietly):
                 self._values[_as_parsed(name)] = evaluator.evaluate(text)
 
 

@@ -117,7 +117,7 @@ def parse_taps(taps: Any, axes: Shape, what: str) -> NDArray[Any]:
 
 def parse_footprint(footprint: Any, axes: Shape, what: str, size: Any = None) -> NDArray[np.bool]:
     if size is not None:
-        warnings.warn("size is ignored, because footprint is set.", ClstreamWarning, stacklevel=4)
+        warnings.warn("size is ignored, because footprint is set.", ClstreamWarning, stacklevel=5)
     chosen: NDArray[np.bool] = parse_taps(footprint, axes, what).astype(bool)
     if not chosen.any():
         raise WindowError(f"{what} is all zeros, so its window holds nothing.")

@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from clstream.array import not_offered
+from clstream.array import Array, not_offered
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -18,17 +19,36 @@ GROUPS: dict[str, list[str]] = {
 
 # NumPy has a `convolve` and a `correlate` too, with other meanings.
 _FROM_NUMPY = ("per element", "reductions", "views")
+_WITH_WINDOWS = ("filters", "morphology")
 _ALIASES: dict[Any, str] = {np.amin: "min", np.amax: "max"}
 _ATTRIBUTES = (np.shape, np.ndim, np.size)
 
 
 def operation(group: str) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
+        if group in _WITH_WINDOWS:
+            function = _with_known_numbers(function)
         VOCABULARY[function.__name__] = function
         GROUPS[group].append(function.__name__)
         return function
 
     return register
+
+
+def _with_known_numbers(function: _Function) -> _Function:
+    """A window's parameters decide its halo and its kernel, so a lazy number is computed first."""
+
+    @wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        return function(*map(_known, args), **{k: _known(v) for k, v in keywords.items()})
+
+    return cast(_Function, call)
+
+
+def _known(value: Any) -> Any:
+    if isinstance(value, list | tuple) and any(isinstance(item, Array) for item in value):
+        return list(map(_known, value))
+    return np.asarray(value).item() if isinstance(value, Array) and not value.ndim else value
 
 
 def call_for_numpy(function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

@@ -12,13 +12,14 @@ import numpy as np
 
 from clstream.errors import InputError
 from clstream.graph.io import Sink, Source
+from clstream.storage.open_arrays import arrays_behind, file_of, overlap
 from clstream.storage.sinks.arrays import ArraySink
 from clstream.storage.sinks.base import Destination, FileSink
 from clstream.storage.sinks.disk import bytes_used, is_locked, nearest_existing
 from clstream.storage.sinks.recipe import Recipe
 from clstream.units import KIB, show_bytes
 
-__all__ = ["Delivery", "Recipe"]
+__all__ = ["Delivery", "Recipe", "check_not_read"]
 
 # For a file's own structures and its journal. HDF5 crashes the process if it runs out of space.
 _SPARE_BYTES = 128 * KIB
@@ -47,11 +48,11 @@ class Delivery:
         """Those that need nothing more."""
         self.notes: list[str] = []
         _check_apart(self.sinks)
-        _check_not_read(self.sinks, sources, self.destinations)
+        check_not_read(self.sinks, sources)
         for path in dict.fromkeys(sink.path for sink in self.recipes):
             with _checking(path):
                 self._add([sink for sink in self.recipes if sink.path == path], overwrite)
-        _check_not_read((), sources, self.destinations)
+        check_not_read((), sources, self.destinations)
         self._check_space()
 
     @property
@@ -147,7 +148,7 @@ def _check_apart(sinks: Sequence[Sink]) -> None:
             one, other = first.path / first.inner, second.path / second.inner
             clash = one.is_relative_to(other) or other.is_relative_to(one)
         elif isinstance(first, ArraySink) and isinstance(second, ArraySink):
-            clash = _is_same_memory(first.array, second.array)
+            clash = overlap(first.array, second.array)
         else:
             clash = not _identities(_written(first)).isdisjoint(_identities(_written(second)))
         if clash:
@@ -157,19 +158,21 @@ def _check_apart(sinks: Sequence[Sink]) -> None:
             )
 
 
-def _check_not_read(
-    sinks: Sequence[Sink], sources: Sequence[Source], destinations: Sequence[Destination[Any]]
+def check_not_read(
+    sinks: Sequence[Sink], sources: Sequence[Source], destinations: Sequence[Destination[Any]] = ()
 ) -> None:
     written = [(sink.name, _written(sink)) for sink in sinks]
     written += [(str(d.path), [d.partial, d.assembled, d.journal]) for d in destinations]
-    for source in sources:
-        arrays = (sink for sink in sinks if isinstance(sink, ArraySink))
-        if any(_is_same_memory(sink.array, getattr(source, "array", None)) for sink in arrays):
+    targets = [sink.array for sink in sinks if isinstance(sink, ArraySink)]
+    for source in sources if written else ():
+        arrays = list(arrays_behind(getattr(source, "array", None)))
+        if any(overlap(target, array) for target in targets for array in arrays):
             raise InputError(
                 f"The target is also an input ({source.name}), which a job never writes to. "
                 "Store the result in another array."
             )
-        read, around_read = _identities(source.files), _identities(_above(source.files))
+        files = {*source.files, *filter(None, map(file_of, arrays))}
+        read, around_read = _identities(files), _identities(_above(files))
         for name, paths in written:
             # A Zarr array is a folder: neither of two may lie inside the other.
             if _identities(paths) & (read | around_read) or _identities(_above(paths)) & read:
@@ -194,9 +197,3 @@ def _identities(paths: Iterable[Path]) -> set[tuple[int, int]]:
     """What tells files apart, under whatever name, link or mount they are reached."""
     statuses = (path.stat() for path in paths if os.path.exists(path))  # noqa: PTH110
     return {(status.st_dev, status.st_ino) for status in statuses}
-
-
-def _is_same_memory(first: Any, second: Any) -> bool:
-    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
-        return np.shares_memory(first, second)
-    return first is second

@@ -55,9 +55,9 @@ def open_dataset_source(dataset: h5py.Dataset) -> Source:
 class LiveSource(Source):
     """A dataset that is open for writing, or is in no file: only h5py knows its contents."""
 
-    dataset: h5py.Dataset | None
+    array: h5py.Dataset | None
     home: tuple[Path, str] | None
-    """Where it is found once `dataset` is closed, or in another process."""
+    """Where it is found once `array` is closed, or in another process."""
     storage: Storage
     whole: FileSource | None
     """If its data is in other files, the source that knows which of it is absent."""
@@ -74,14 +74,14 @@ class LiveSource(Source):
             yield self.storage.library_reader(partial(nullcontext, dataset), cache, self.token)
 
     def _opened(self) -> AbstractContextManager[h5py.Dataset]:
-        if self.dataset:
-            return nullcontext(self.dataset)
+        if self.array:
+            return nullcontext(self.array)
         if self.home is None:
             raise JobError(f"{self.name} is closed or in another process, and is in no file.")
         return opened(*self.home, plugins=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "dataset": None}
+        return {**vars(self), "array": None}
 
 
 def _settled(name: str, found: Found) -> FileSource:
@@ -104,7 +104,7 @@ def _live(name: str, found: Found) -> LiveSource:
         chunks=storage.chunks or None,
         files=whole.files if whole else files,
         durable=False,
-        dataset=dataset,
+        array=dataset,
         home=(files[-1], dataset.name) if files else None,
         storage=storage,
         whole=whole,

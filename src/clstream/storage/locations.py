@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from clstream.errors import InputError
+from clstream.errors import InputError, UnsupportedError
 
 SEPARATOR = "::"
 _RESERVED = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]*://|\$\{")
@@ -21,6 +21,10 @@ class Location:
 
 
 def parse_location(location: str | os.PathLike[str]) -> Location:
+    if not isinstance(location, str | os.PathLike):
+        raise UnsupportedError(
+            f"A location is text or a path, not {location!r:.60}. `cs.asarray` takes open arrays."
+        )
     text = os.fspath(location)
     if reserved := _RESERVED.search(text):
         raise InputError(

@@ -1,7 +1,6 @@
 """NumPy arrays and memory maps as sources."""
 
 import hashlib
-import mmap
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from clstream.graph.io import Cache, Reader, Source
 from clstream.graph.regions import slices
 from clstream.storage.buffers import deliver, view
 from clstream.storage.metadata import checked_dtype
+from clstream.storage.open_arrays import mapping_of
 from clstream.storage.readers import SliceReader
 from clstream.units import MIB
 
@@ -30,7 +30,7 @@ class MemorySource(Source):
 
     def __getstate__(self) -> dict[str, Any]:
         """A memory map travels as its place in its file."""
-        root = _mapping_of(self.array)
+        root = mapping_of(self.array)
         if root is None or root.mode == "c":
             return vars(self)
         offset = root.offset + self.array.ctypes.data - root.ctypes.data
@@ -50,7 +50,7 @@ def memory_source(
     """A source on `array`. Given no token, a small array is copied and known by its contents."""
     array = np.asarray(array)
     dtype = checked_dtype(name, array.shape, array.dtype)
-    root = _mapping_of(array)
+    root = mapping_of(array)
     files = () if root is None else (Path(str(root.filename)),)
     if token is None and array.nbytes <= LARGEST_COPIED:
         original, array = array, np.empty(array.shape, dtype)
@@ -68,15 +68,6 @@ def memory_source(
         order="F" if _step(array, 0) < _step(array, -1) else "C",
         array=array,
     )
-
-
-def _mapping_of(array: Any) -> "np.memmap[Any, Any] | None":
-    """The memory map of a named file that `array` is a view of."""
-    while isinstance(array, np.ndarray):
-        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap):
-            return array if array.filename else None
-        array = array.base
-    return None
 
 
 def _step(array: NDArray[Any], end: int) -> int:

@@ -1,7 +1,6 @@
 """From what a user names or hands over to a source. A format's library is imported on first use."""
 
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from clstream.storage.formats import format_of
 from clstream.storage.locations import parse_location
 from clstream.storage.memory_source import memory_source
 from clstream.storage.npy_source import npy_source
+from clstream.storage.open_arrays import is_a
 
 
 def open_source(location: str | os.PathLike[str]) -> Source:
@@ -41,23 +41,23 @@ def open_source(location: str | os.PathLike[str]) -> Source:
 
 def as_source(obj: Any) -> Source:
     """A source on an array of NumPy, h5py, Zarr, dask or xarray, or on plain numbers."""
-    if _is_a(obj, "h5py", "Dataset"):
+    if is_a(obj, "h5py", "Dataset"):
         from clstream.storage.hdf5_source import open_dataset_source
 
         return open_dataset_source(obj)
-    if _is_a(obj, "zarr", "Array"):
+    if is_a(obj, "zarr", "Array"):
         from clstream.storage.zarr_source import open_array_source
 
         return open_array_source(obj)
-    if _is_a(obj, "dask.array", "Array"):
+    if is_a(obj, "dask.array", "Array"):
         from clstream.storage.dask_source import dask_source
 
         return dask_source(obj)
-    if _is_a(obj, "xarray", "DataArray"):
+    if is_a(obj, "xarray", "DataArray"):
         from clstream.storage.xarray_source import xarray_source
 
         return xarray_source(obj)
-    if _is_a(obj, "numpy.ma", "MaskedArray"):
+    if is_a(obj, "numpy.ma", "MaskedArray"):
         raise UnsupportedError("A masked array would lose its mask. Pass `x.filled(np.nan)`.")
     if isinstance(obj, str | Path):
         raise UnsupportedError(f"'{obj}' is not an array. To read a file, use `cs.open`.")
@@ -71,8 +71,3 @@ def as_source(obj: Any) -> Source:
     except ValueError as error:
         raise UnsupportedError(f"This {type(obj).__name__} is not an array: {error}") from error
     return memory_source(array)
-
-
-def _is_a(obj: object, module: str, name: str) -> bool:
-    # Nothing can be an instance of a class whose module was never imported.
-    return isinstance(obj, getattr(sys.modules.get(module), name, ()))

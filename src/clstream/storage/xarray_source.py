@@ -15,6 +15,7 @@ from clstream.graph.labels import Dimension
 from clstream.graph.regions import Region, slices
 from clstream.storage.memory_source import LARGEST_COPIED, memory_source
 from clstream.storage.metadata import checked_dtype, dimension, packing
+from clstream.storage.open_arrays import arrays_behind, file_of
 from clstream.storage.readers import ChunkReader, SliceReader, chunk_region, regular_edges
 
 
@@ -22,7 +23,7 @@ from clstream.storage.readers import ChunkReader, SliceReader, chunk_region, reg
 class VariableSource(Source):
     """Read by slicing, because asking xarray for `.data` would load a file's variable whole."""
 
-    variable: Any
+    array: Any
 
     def open(self, cache: Cache) -> AbstractContextManager[Reader]:
         if (chunks := self.chunks) is None:
@@ -37,16 +38,16 @@ class VariableSource(Source):
         )
 
     def _values(self, region: Region) -> NDArray[Any]:
-        return np.asarray(self.variable[slices(region)].values, self.dtype)
+        return np.asarray(self.array[slices(region)].values, self.dtype)
 
 
 def xarray_source(array: Any) -> Source:
     name = "xarray.DataArray" + ("" if array.name is None else f" '{array.name}'")
-    origin = Path(array.encoding.get("source") or "")
+    origins = [Path(array.encoding.get("source") or ""), *map(file_of, arrays_behind(array))]
     return replace(
         _unlabelled(name, array),
         name=name,
-        files=(origin,) if origin.is_file() else (),
+        files=tuple({path: None for path in origins if path and path.name and path.exists()}),
         attrs=packing(array.attrs),
         labels=tuple(_dimension(array, axis) for axis in array.dims),
     )
@@ -70,7 +71,7 @@ def _unlabelled(name: str, array: Any) -> Source:
         route="through xarray",
         chunks=chunks if stored.keys() >= set(array.dims) else None,
         durable=False,
-        variable=array.variable,
+        array=array.variable,
     )
 
 

@@ -30,6 +30,7 @@ from clstream.storage.metadata import (
     only_array,
     packing,
 )
+from clstream.storage.open_arrays import file_of
 from clstream.storage.readers import ChunkReader, Index, chunk_region, regular_edges, show_region
 from clstream.storage.stamps import OpenFiles, Stamp
 
@@ -71,8 +72,7 @@ def zarr_source(path: Path, inner: str | None) -> ZarrSource:
 
 def open_array_source(array: Any) -> ZarrSource:
     """A source on a Zarr array that the user has open, in any store."""
-    if isinstance(array.store, require("zarr.storage", "zarr").LocalStore):
-        folder = Path(array.store.root, array.path)
+    if folder := file_of(array):
         if (node := _node(folder)) is None:
             raise InputError(f"{folder} no longer holds a Zarr array.")
         return _in_folder(str(folder), node, folder.absolute())

@@ -1,8 +1,6 @@
 """Open arrays as sinks: anything that takes slice assignment."""
 
-import mmap
 import os
-import sys
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -18,6 +16,7 @@ from clstream.errors import InputError, UnsupportedError
 from clstream.graph.io import Sink, Task
 from clstream.graph.regions import Region, Shape, ceil_div, cut, slab_shape, slices
 from clstream.storage.metadata import checked_dtype
+from clstream.storage.open_arrays import file_of, is_a
 from clstream.storage.raw import TASK_BYTES
 from clstream.storage.sinks.disk import writing
 from clstream.units import show_shape
@@ -33,7 +32,7 @@ class ArraySink(Sink):
 class ArrayWriter:
     def __init__(self, sink: ArraySink) -> None:
         self._sink = sink
-        is_threadsafe = isinstance(sink.array, np.ndarray) or _is_a(sink.array, "zarr", "Array")
+        is_threadsafe = isinstance(sink.array, np.ndarray) or is_a(sink.array, "zarr", "Array")
         self._turn: AbstractContextManager[Any] = (
             nullcontext() if is_threadsafe else threading.Lock()
         )
@@ -41,7 +40,7 @@ class ArrayWriter:
     def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
         if not data.size:
             return []
-        if _is_a(self._sink.array, "h5py", "Dataset"):
+        if is_a(self._sink.array, "h5py", "Dataset"):
             # h5py takes turns anyway, and compresses a chunk again for every piece of it.
             return [partial(self._assign, region, data)]
         lengths = slab_shape(data.shape, TASK_BYTES // data.itemsize)
@@ -69,9 +68,10 @@ class ArrayWriter:
 
 def array_dtype(target: Any) -> np.dtype[Any]:
     kind = type(target).__name__
-    if _is_a(target, "h5py", "Dataset") and not target:
+    if is_a(target, "h5py", "Dataset") and not target:
         raise InputError("The target dataset's file is closed. Keep it open while the job runs.")
-    lazy = _is_a(target, "dask.array", "Array")
+    # Assigning to these may change only the wrapper, and leave the file behind it as it was.
+    lazy = is_a(target, "dask.array", "Array") or is_a(target, "xarray", "DataArray")
     if lazy or not all(hasattr(target, name) for name in ("shape", "dtype", "__setitem__")):
         raise UnsupportedError(
             f"A {kind} cannot be a target. Give a location such as 'out.h5::/data', or an "
@@ -82,27 +82,20 @@ def array_dtype(target: Any) -> np.dtype[Any]:
 
 def array_sink(target: Any, shape: Shape, dtype: np.dtype[Any]) -> ArraySink:
     own = array_dtype(target)
-    name, unit, file, writable = f"open {type(target).__name__}", None, None, True
+    name, unit, file, writable = f"open {type(target).__name__}", None, file_of(target), True
     if isinstance(target, np.ndarray):
-        file, writable = _mapped_file(target), target.flags.writeable
+        writable = target.flags.writeable
         name = str(file or "array in memory")
-    elif _is_a(target, "h5py", "Dataset"):
-        file, writable = Path(target.file.filename), target.file.mode != "r"
+    elif is_a(target, "h5py", "Dataset"):
+        writable = target.file.mode != "r"
         name = f"{file}::{target.name}"
         if target.is_virtual or target.external:
             raise InputError(f"{name} keeps its data in other files. Store to those instead.")
-    elif _is_a(target, "zarr", "Array"):
+    elif is_a(target, "zarr", "Array"):
         # Two threads that each write part of a chunk or shard would undo each other's work.
-        unit = (
-            tuple(
-                max(1, min(n))
-                for n in zip(target.shards or target.chunks, target.shape, strict=True)
-            )
-            or None
-        )
+        lengths = map(min, target.shards or target.chunks, target.shape)
+        unit = tuple(max(1, length) for length in lengths) or None
         writable = not target.read_only
-        if root := getattr(target.store, "root", None):
-            file = Path(root, target.path)
         name = str(file or name)
     if not writable:
         raise InputError(f"The target, {name}, is read-only. Open it for writing.")
@@ -123,15 +116,3 @@ def array_sink(target: Any, shape: Shape, dtype: np.dtype[Any]) -> ArraySink:
         array=target,
         file=file and Path(os.path.realpath(file)),
     )
-
-
-def _mapped_file(array: Any) -> Path | None:
-    while isinstance(array, np.ndarray):
-        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) and array.filename:
-            return Path(array.filename)
-        array = array.base
-    return None
-
-
-def _is_a(obj: object, module: str, name: str) -> bool:
-    return isinstance(obj, getattr(sys.modules.get(module), name, ()))

@@ -1,0 +1,74 @@
+"""Other libraries' arrays: which kind one is, and where its numbers really lie."""
+
+import mmap
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+def is_a(obj: object, module: str, name: str) -> bool:
+    # Nothing can be an instance of a class whose module was never imported.
+    return isinstance(obj, getattr(sys.modules.get(module), name, ()))
+
+
+def mapping_of(array: Any) -> "np.memmap[Any, Any] | None":
+    """The memory map of a named file that `array` is a view of."""
+    while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap):
+            return array if array.filename else None
+        array = array.base
+    return None
+
+
+def arrays_behind(obj: Any) -> Iterator[Any]:
+    """What `obj` takes its numbers from: itself, or what dask and xarray have wrapped."""
+    if is_a(obj, "dask.array", "Array"):
+        for layer in obj.dask.layers.values():
+            if is_a(layer, "dask.blockwise", "Blockwise"):
+                held = [argument for argument, axes in layer.indices if axes is None]
+            else:
+                held = layer.values() if layer.is_materialized() else []
+            for value in held:
+                yield from arrays_behind(value)
+    elif is_a(obj, "xarray", "DataArray"):
+        yield from arrays_behind(obj.variable)
+    elif is_a(obj, "xarray", "Variable"):
+        yield from arrays_behind(obj._data)  # `data` would load it
+    elif is_a(obj, "xarray.backends.zarr", "ZarrArrayWrapper"):
+        yield obj.get_array()
+    elif type(obj).__module__ == "xarray.core.indexing" and hasattr(obj, "array"):
+        yield from arrays_behind(obj.array)
+    elif hasattr(obj, "shape"):
+        yield obj
+
+
+def file_of(array: Any) -> Path | None:
+    """The file, or the folder of a Zarr array, that an open array lies in."""
+    if (mapping := mapping_of(array)) is not None:
+        return Path(str(mapping.filename))
+    if is_a(array, "h5py", "Dataset") and array:
+        return Path(array.file.filename)
+    if is_a(array, "xarray.backends", "BackendArray"):
+        name = getattr(getattr(array, "datastore", None), "_filename", None)
+        return Path(name) if isinstance(name, str) else None
+    if is_a(array, "zarr", "Array"):
+        store = array.store
+        if is_a(store, "zarr.storage", "LocalStore"):
+            return Path(store.root, array.path)
+        if is_a(store, "zarr.storage", "FsspecStore") and "local" in store.fs.protocol:
+            return Path(store.path, array.path)
+    return None
+
+
+def overlap(first: Any, second: Any) -> bool:
+    """Whether writing to one open array would change the other, be it in no file."""
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.shares_memory(first, second)
+    if is_a(first, "h5py", "Dataset") and is_a(second, "h5py", "Dataset"):
+        return bool(first == second)
+    if is_a(first, "zarr", "Array") and is_a(second, "zarr", "Array"):
+        return first.store is second.store and first.path == second.path
+    return first is second

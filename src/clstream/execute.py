@@ -26,6 +26,7 @@ from clstream.runtime.ledger import Ledger
 from clstream.runtime.local import LocalSite
 from clstream.runtime.report import Report, Reporter
 from clstream.runtime.runner import Runner, Streamer
+from clstream.runtime.scratch_folder import ScratchFolder
 from clstream.storage.delivery import Delivery, Recipe
 from clstream.units import show_bytes
 
@@ -118,6 +119,9 @@ class Job:
     def _course(self, delivery: Delivery, site: Site, limits: Limits) -> Course:
         goals = [Goal(node, sink) for node, sink in self._outputs if sink not in delivery.done]
         course = make_course([*goals, *map(Goal, self._values.values())], limits)
+        folder = ScratchFolder(delivery, self._options.scratch, self._options.sync)
+        if course.scratch_bytes or (folder.is_kept and course.schedule.held):
+            folder.check(course.scratch_bytes)
         site.check(course)
         return course
 

@@ -17,7 +17,7 @@ from clstream.graph.io import Sink
 from clstream.graph.reductions import Reduce
 from clstream.graph.regions import Region, Shape, ceil_div, cut, shape_of, slab_shape
 from clstream.planning.passes import Pass
-from clstream.runtime.collectors import ArrayWriter, Reducing, finishing
+from clstream.runtime.collectors import MemoryWriter, Reducing, finishing
 from clstream.runtime.events import Busy, Listener, PassFinished
 from clstream.runtime.ledger import Ledger
 from clstream.runtime.runner import Target
@@ -140,7 +140,7 @@ class _Intake:
         self._tiles = 0
         self._early: dict[int, tuple[Region, Outcome]] = {}
         self._reducing = {
-            position: Reducing(x, region, sweep.limits.doubles, finishing(x, ArrayWriter(place)))
+            position: Reducing(x, region, sweep.limits.doubles, finishing(x, MemoryWriter(place)))
             for position, (x, place, _) in enumerate(targets)
             if isinstance(x, Reduce) and not isinstance(place, Sink)
         }
@@ -172,6 +172,6 @@ class _Intake:
                 if (state := reducing.add(batch, value.copy())) is not None:
                     tasks = reducing.deliver(reducing.node.kept(batch), state)
             elif not isinstance(place, Sink):
-                tasks = ArrayWriter(place).write(batch, value)
+                tasks = MemoryWriter(place).write(batch, value)
             for task in tasks:
                 task()

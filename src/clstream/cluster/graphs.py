@@ -19,14 +19,7 @@ from clstream.cluster.blocks import (
     source_chunks,
     without_empty,
 )
-from clstream.cluster.inputs import (
-    array_of,
-    is_from_dask,
-    is_in_files,
-    memory_array,
-    picked,
-    source_array,
-)
+from clstream.cluster.inputs import array_of, memory_array, picked, source_array
 from clstream.errors import InputError
 from clstream.graph.nodes import Host, Node, Read, digest, ordered, outline
 from clstream.graph.reductions import Reduce
@@ -38,6 +31,7 @@ from clstream.planning.limits import Limits
 from clstream.planning.passes import Pass
 from clstream.planning.planner import Course, make_course
 from clstream.planning.schedule import Goal
+from clstream.runtime.parts import is_from_dask, is_in_files
 from clstream.storage.readers import Index, shares
 from clstream.units import GIB
 

@@ -13,22 +13,11 @@ from clstream.cluster.tasks import narrowed, read_block
 from clstream.graph.io import Source
 from clstream.graph.nodes import DType, digest
 from clstream.graph.regions import part_of
-from clstream.graph.selections import Indices, JoinedSource, PickedSource, underlying
+from clstream.graph.selections import Indices, JoinedSource, PickedSource
 from clstream.planning.expansion import NarrowedSource
+from clstream.runtime.parts import is_in_files
 from clstream.storage.dask_source import DaskSource
 from clstream.storage.memory_source import MemorySource
-
-
-def parts_of(source: Source) -> list[Source]:
-    return underlying(source.base if isinstance(source, NarrowedSource) else source)
-
-
-def is_in_files(source: Source) -> bool:
-    return all(part.files and not isinstance(part, DaskSource) for part in parts_of(source))
-
-
-def is_from_dask(source: Source) -> bool:
-    return any(isinstance(part, DaskSource) for part in parts_of(source))
 
 
 def source_array(source: Source, chunks: Chunks | None = None) -> Any:

@@ -11,7 +11,7 @@ from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce, State
 from clstream.graph.regions import Region, shape_of, slices
 from clstream.planning.grid import Tile
-from clstream.runtime.collectors import ArrayWriter, Collector, Reducing, Storing
+from clstream.runtime.collectors import Collector, MemoryWriter, Reducing, Storing
 from clstream.runtime.crew import Crew
 
 
@@ -26,7 +26,7 @@ class Keeping:
             self._collector = Reducing(node, region, doubles, self._keep)
         else:
             self._values = np.empty(shape_of(region), node.dtype)
-            self._collector = Storing(node, ArrayWriter(self._values, region), [region])
+            self._collector = Storing(node, MemoryWriter(self._values, region), [region])
 
     def collect(self, tile: Tile, written: Bytes, crew: Crew) -> None:
         self._collector.collect(tile, written, crew)

@@ -8,7 +8,6 @@ from uuid import uuid4
 
 from clstream.cluster.batches import Order, check_kernels
 from clstream.cluster.dispatch import dispatch
-from clstream.cluster.inputs import parts_of
 from clstream.cluster.survey import answers, survey
 from clstream.errors import InputError
 from clstream.graph.custom import Custom
@@ -19,6 +18,7 @@ from clstream.planning.passes import Pass
 from clstream.planning.planner import Course
 from clstream.runtime.events import Listener, PassFinished
 from clstream.runtime.ledger import Ledger
+from clstream.runtime.parts import parts_of
 from clstream.runtime.runner import Streamer, Target
 from clstream.runtime.scheduler import Supplies
 from clstream.storage.dask_source import DaskSource

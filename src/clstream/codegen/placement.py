@@ -28,8 +28,11 @@ class Placed(NamedTuple):
         for link, held, stride in zip(links, self.region, self.strides, strict=True):
             offset += (link.low - held.start) * stride
             if link.axis is not None:
-                offset += link.step * region[link.axis].start * stride
-                strides[link.axis] += link.step * stride
+                span = region[link.axis]
+                offset += link.step * span.start * stride
+                # A step that is never taken could overflow a kernel's 32 bits.
+                step = link.step if len(span) > 1 else max(-1, min(link.step, 1))
+                strides[link.axis] += step * stride
         return Placed(self.buffer, region, offset, tuple(strides))
 
     def narrowed(self, region: Region) -> "Placed":

@@ -8,6 +8,7 @@ from typing import Any
 
 from clstream.device.buffers import Buffer, Bytes, charged
 from clstream.device.opencl import cl, doing
+from clstream.planning.layout import Block, Layout
 from clstream.planning.passes import Pass
 
 # More passes at once than this cannot use the device better, and would only pin more memory.
@@ -17,6 +18,8 @@ _IDLE_SECONDS = 30
 
 @dataclass(eq=False)
 class Lease:
+    reads_dask: bool
+    """Whether its pass computes dask blocks, which may take passes of their own."""
     buffers: list[Buffer] = field(default_factory=list)
     """In the order of the layout's blocks."""
     resident: dict[int, Any] = field(default_factory=dict)
@@ -45,15 +48,18 @@ class Allocator:
         return sum(sizes) + sum(m.size for lease in self._leases for m in lease.resident.values())
 
     @contextmanager
-    def lease(self, sweep: Pass, resident: dict[int, Bytes], keep: int | None) -> Iterator[Lease]:
+    def lease(
+        self, sweep: Pass, resident: dict[int, Bytes], keep: int | None, reads_dask: bool
+    ) -> Iterator[Lease]:
         """Waits for room under the cap. Idle buffers stay only if they and the pass fit `keep`."""
-        lease, cap = Lease(), sweep.limits.device_memory
+        lease, cap = Lease(reads_dask), sweep.limits.device_memory
         try:
             with self._changed:
-                self._changed.wait_for(lambda: self._has_room(sweep.layout.device_bytes, cap))
+                self._changed.wait_for(lambda: self._has_room(lease, sweep))
                 self._stop_timer()
                 self._leases.append(lease)
-                self._fill(lease, sweep, resident, min(keep or cap, cap - self._lent))
+                self._make_room(sweep, min(keep or cap, cap - self._lent))
+                self._fill(lease, sweep.layout, resident)
             yield lease
         except BaseException:
             lease.buffers.clear()
@@ -69,27 +75,34 @@ class Allocator:
             self._idle.clear()
             self._queue.finish()
 
-    def _has_room(self, size: int, cap: int) -> bool:
-        return not self._leases or (len(self._leases) < _MOST_LEASES and self._lent + size <= cap)
+    def _has_room(self, lease: Lease, sweep: Pass) -> bool:
+        # A pass that reads dask blocks may be waiting for this very one.
+        ahead = [other for other in self._leases if lease.reads_dask or not other.reads_dask]
+        fits = self._lent + sweep.layout.device_bytes <= sweep.limits.device_memory
+        return not ahead or (len(ahead) < _MOST_LEASES and fits)
 
-    def _fill(self, lease: Lease, sweep: Pass, resident: dict[int, Bytes], room: int) -> None:
+    def _make_room(self, sweep: Pass, room: int) -> None:
+        """Free the oldest of the idle buffers that the pass cannot use."""
         layout = sweep.layout
-        reused = [self._reuse(block) for block in layout.blocks]
+        useful = [buffer for block in layout.blocks if (buffer := self._reuse(block))]
         spare = min(room - layout.device_bytes, sweep.limits.host_memory - sweep.host_bytes)
         while self._idle and sum(buffer.block.size for buffer in self._idle) > spare:
             self._idle.pop(0)
+        self._idle += useful
+
+    def _fill(self, lease: Lease, layout: Layout, resident: dict[int, Bytes]) -> None:
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         with doing("allocation"):
             self._queue.finish()
-            for buffer, block in zip(reused, layout.blocks, strict=True):
-                lease.buffers.append(buffer or Buffer(block, self._queue))
+            for block in layout.blocks:
+                lease.buffers.append(self._reuse(block) or Buffer(block, self._queue))
             for step, contents in resident.items():
                 lease.resident[step] = cl.Buffer(self._queue.context, flags, hostbuf=contents)
                 cl.enqueue_migrate_mem_objects(self._queue, [lease.resident[step]]).wait()
         for lent in self._leases:
             lent.peak = max(lent.peak, self.total)
 
-    def _reuse(self, block: object) -> Buffer | None:
+    def _reuse(self, block: Block) -> Buffer | None:
         found = next((buffer for buffer in self._idle if buffer.block == block), None)
         if found:
             self._idle.remove(found)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from clstream.errors import InputError
 from clstream.graph.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, holding, type_bounds
-from clstream.graph.nodes import DType, Node, Number, host, node_kind
+from clstream.graph.nodes import DType, Host, Node, Number, host, node_kind
 from clstream.graph.regions import Shape, ceil_div
 
 
@@ -28,6 +28,11 @@ class Map(Node):
 
     def buffer_bytes(self, lengths: Shape) -> int:
         return self.count_offset(lengths) + 4 if self.counts_nans else super().buffer_bytes(lengths)
+
+
+@node_kind
+class StoredNumber(Host):
+    """A single float in an integer output that has no fill value: a NaN is lost, and counted."""
 
 
 def number(value: bool | int | float) -> Number:
@@ -132,8 +137,10 @@ def stored_as(x: Node, dtype: DType, fill_value: Any) -> Node:
         operands = [x, number(int(fill_value)), rounded]
         types = [x.dtype, dtype, dtype]
         return mapped("astype", "isnan({0}) ? {1} : {2}", _fill_nan, operands, types, dtype)
-    if not isinstance(rounded, Map):
-        return rounded
+    if isinstance(rounded, Host):
+        made = {name: getattr(rounded, name) for name in ("name", "function", "arguments")}
+        return StoredNumber(shape=(), dtype=dtype, inputs=(x,), **made)
+    assert isinstance(rounded, Map)
     return Map(
         name=rounded.name,
         shape=x.shape,

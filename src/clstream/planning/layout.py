@@ -73,6 +73,7 @@ def lay_out(routine: Routine, grid: Grid, limits: Limits) -> Layout:
         index: sizes.pop(index)
         for index in routine.loads
         if moving.isdisjoint(frame.axis for frame in steps[index].frames)
+        and index not in routine.exact_operands
     }
     if any(isinstance(step.node, Custom) and step.node.halo is not None for step in steps):
         sizes[ALARM] = 4

@@ -34,12 +34,12 @@ class _Draft:
 
 
 def lower(roots: Sequence[Node], is_loaded: Callable[[Node], bool]) -> Routine:
-    """`roots` share a domain. Nodes that are loaded come from a file or an earlier pass."""
+    """`roots` are tiled alike. Nodes that are loaded come from a file or an earlier pass."""
     nodes = ordered(roots, stop=is_loaded)
     computed = [node for node in nodes if not is_loaded(node)]
     fusions = fuse(computed, set(roots))
     periodic = _periodic_axes(nodes, is_loaded)
-    domain = roots[0].domain
+    domain = roots[0].shape if is_loaded(roots[0]) else roots[0].domain
     tile = tuple(map(Frame, range(len(domain))))
     results = [_Request(Need(root, (), True), tile, True, True) for root in roots]
     waiting: dict[Node, list[_Request]] = defaultdict(list)

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from clstream.graph.custom import Custom
 from clstream.graph.io import Source
 from clstream.graph.links import Frame, Links
 from clstream.graph.maps import Map
 from clstream.graph.nodes import Node, Read
 from clstream.graph.regions import Region, Shape, hull
+from clstream.graph.views import Concatenate
 
 Role = Literal["load", "view", "copy", "compute"]
 
@@ -69,6 +71,17 @@ class Routine:
     @cached_property
     def numbers(self) -> list[Node]:
         return [*{x.node: 0 for step in self.steps for x in step.operands if x.step is None}]
+
+    @cached_property
+    def exact_operands(self) -> set[int]:
+        """Steps that must hold no more than each tile needs, even if that follows no axis.
+
+        A user's kernel takes C arrays, and tiles in two parts of a join may need different ones.
+        """
+        if not any(isinstance(step.node, Concatenate) for step in self.steps):
+            return set()
+        kernels = (step for step in self.steps if isinstance(step.node, Custom))
+        return {source for step in kernels for source, _ in step.arrays}
 
     @property
     def inputs(self) -> list[Node]:

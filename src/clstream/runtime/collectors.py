@@ -27,7 +27,7 @@ class Collector(Protocol):
 
 
 @dataclass(frozen=True)
-class ArrayWriter:
+class MemoryWriter:
     """Writes to a NumPy array that holds `region`, by default the whole result."""
 
     array: NDArray[Any]
@@ -86,7 +86,7 @@ class Storing:
                 empty = np.empty(shape_of(tile.cell), data.dtype)
                 self._cells[tile.cell] = _Assembly(empty, empty.size)
             cell = self._cells[tile.cell]
-        crew.run("write", tile.number, ArrayWriter(cell.data, tile.cell).write(tile.region, data))
+        crew.run("write", tile.number, MemoryWriter(cell.data, tile.cell).write(tile.region, data))
         with self._lock:
             cell.missing -= data.size
             cell.nans += nans

@@ -55,6 +55,8 @@ class Crew:
 
     def run(self, stage: Stage, tile: int, tasks: Sequence[Task]) -> None:
         """Return or raise only when none of `tasks` is running, so that their memory is free."""
+        # After a second interrupt nobody waits for the caller, and the workers may be gone.
+        self.check()
         batch = _Batch(stage, tile, len(tasks))
         self._hire(len(tasks))
         for task in tasks:

@@ -15,7 +15,7 @@ from clstream.graph.regions import Region, Shape, size_of
 from clstream.runtime.account import Account, Remote, finish_publishing
 from clstream.runtime.coverage import Coverage
 from clstream.runtime.recorder import Recorder
-from clstream.runtime.workspace import Workspace
+from clstream.runtime.scratch_folder import ScratchFolder
 from clstream.storage.delivery import Delivery, Recipe
 from clstream.storage.sinks.arrays import ArraySink, ArrayWriter
 from clstream.storage.sinks.base import Receipt
@@ -33,7 +33,7 @@ class Ledger:
         self.notes: list[str] = []
         """What is continued, and why anything starts afresh."""
         self._delivery, self._sync = delivery, sync
-        self._workspace = Workspace(delivery, scratch, sync)
+        self._scratch_folder = ScratchFolder(delivery, scratch, sync)
         self._recorder = Recorder(self._commit)
         self._outputs: list[Account] = []
         self._accounts: dict[Sink, Account] = {}
@@ -58,7 +58,7 @@ class Ledger:
             for destination in self._delivery.finished:
                 finish_publishing(destination)
             if self._outputs:
-                self._workspace.drop_other_jobs()
+                self._scratch_folder.drop_other_jobs()
             for account in self._outputs:
                 self._open(account)
                 self.notes += account.notes
@@ -115,9 +115,9 @@ class Ledger:
     def scratch_sink(self, key: str, shape: Shape, dtype: np.dtype[Any]) -> Sink:
         """Where an intermediate result goes. `key` must differ whenever its values would."""
         if key not in self._scratch:
-            sink = scratch_sink(self._workspace.folder / key, shape, np.dtype(dtype))
+            sink = scratch_sink(self._scratch_folder.path / key, shape, np.dtype(dtype))
             recipe = Recipe(key, "", (), ())
-            sync = self._sync and self._workspace.is_kept
+            sync = self._sync and self._scratch_folder.is_kept
             account = Account(sink.destination({sink: recipe}), set(), sync)
             try:
                 self._open(account)
@@ -142,10 +142,10 @@ class Ledger:
 
     def save(self, key: str, value: NDArray[Any]) -> None:
         """Keep a finished reduction for a later run. `key` must differ whenever it would."""
-        self._workspace.save(key, value)
+        self._scratch_folder.save(key, value)
 
     def saved(self, key: str) -> NDArray[Any] | None:
-        return self._workspace.saved(key) if self._workspace.is_kept else None
+        return self._scratch_folder.saved(key) if self._scratch_folder.is_kept else None
 
     def publish(self) -> None:
         """Put every output in place, and remove all that was kept for a later run."""
@@ -157,7 +157,7 @@ class Ledger:
         # All that can fail comes first, so that the outputs appear together.
         for account in self._outputs:
             account.seal()
-        self._workspace.remove()
+        self._scratch_folder.remove()
         for account in self._outputs:
             account.publish()
         for account in self._outputs:
@@ -173,7 +173,7 @@ class Ledger:
 
     def _close_scratch(self) -> None:
         with ExitStack() as stack:
-            if not self._workspace.is_kept:
-                stack.callback(self._workspace.remove)
+            if not self._scratch_folder.is_kept:
+                stack.callback(self._scratch_folder.remove)
             for sink in self._scratch.values():
                 stack.callback(self._accounts[sink].close)

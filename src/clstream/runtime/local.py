@@ -17,7 +17,7 @@ from clstream.planning.grid import Tile
 from clstream.planning.passes import Pass
 from clstream.planning.planner import Course
 from clstream.runtime.building import build
-from clstream.runtime.collectors import ArrayWriter, Collector, Reducing, Storing, finishing
+from clstream.runtime.collectors import Collector, MemoryWriter, Reducing, Storing, finishing
 from clstream.runtime.crew import Crew
 from clstream.runtime.events import Listener, PassFinished
 from clstream.runtime.ledger import Ledger
@@ -61,7 +61,7 @@ def _collector(sweep: Pass, region: Region, target: Target, ledger: Ledger) -> C
     node, place, missing = target
     if not missing:
         return Discarding()
-    writer: Writer = ledger.writer(place) if isinstance(place, Sink) else ArrayWriter(place)
+    writer: Writer = ledger.writer(place) if isinstance(place, Sink) else MemoryWriter(place)
     if isinstance(node, Reduce):
         return Reducing(node, region, sweep.limits.doubles, finishing(node, writer))
     if not isinstance(place, Sink):

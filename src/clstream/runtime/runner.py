@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream.graph.io import Sink
+from clstream.graph.maps import StoredNumber
 from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce
 from clstream.graph.regions import Region, ceil_div, part_of, size_of, whole, without
@@ -42,18 +43,18 @@ class Runner:
         """The values of the goals that have no sink."""
         course, results = self._course, self._results
         returned = [goal.node for goal in course.goals if goal.sink is None]
+        used_last = results.behind([*returned, *(goal.node for goal in self._schedule.direct)])
         # Backwards, since a result that is already there needs nothing that led to it.
-        last = [*returned, *(goal.node for goal in self._schedule.direct)]
-        needed = [{*returned, *results.behind(last)}]
+        needed = [{*returned, *used_last}]
         for sweep in reversed(course.passes):
             has_work = any(self._missing(*pair, needed[0]) for pair in sweep.targets)
             needed.insert(0, needed[0] | results.behind(sweep.routine.inputs if has_work else []))
         for number, sweep in enumerate(course.passes, 1):
             self._run_pass(number, sweep, needed[number], streamer)
-            self._drop(needed[number], course.passes[number:], returned)
+            self._drop(needed[number] - used_last, course.passes[number:])
         for node, sink in self._schedule.direct:
             assert sink
-            self._write(results.value(node), sink)
+            self._write(node, sink)
         return [results.value(n) if n.size else np.empty(n.shape, n.dtype) for n in returned]
 
     def _missing(self, node: Node, sink: Sink | None, needed: set[Node]) -> list[Region]:
@@ -101,22 +102,23 @@ class Runner:
                 self._ledger.finished(place, whole(node.shape))
         self._publish(PassFinished(decoded, peak))
 
-    def _drop(self, had: set[Node], later: Sequence[Pass], returned: list[Node]) -> None:
+    def _drop(self, had: set[Node], later: Sequence[Pass]) -> None:
         """Free the intermediate results that nothing later uses."""
-        last = [*returned, *(goal.node for goal in self._schedule.direct)]
-        used = self._results.behind([*last, *(x for sweep in later for x in sweep.routine.inputs)])
+        used = self._results.behind(x for sweep in later for x in sweep.routine.inputs)
         for node in (had & self._schedule.held.keys()) - used:
             if node in self._schedule.in_memory:
                 self._results.values.pop(node, None)
             else:
                 self._ledger.discard(node.key)
 
-    def _write(self, value: NDArray[Any], sink: Sink) -> None:
+    def _write(self, node: Node, sink: Sink) -> None:
+        value = self._results.value(node)
+        is_lost = isinstance(node, StoredNumber) and np.isnan(self._results.value(node.inputs[0]))
         for region in self._ledger.remaining(sink):
             part = np.asarray(part_of(value, region), order="C")
             for task in self._ledger.writer(sink).write(region, part):
                 task()
-            self._ledger.finished(sink, region)
+            self._ledger.finished(sink, region, int(is_lost))
             self._publish(TilesDone(0, 0, 0, part.nbytes))
 
 

@@ -29,6 +29,7 @@ from clstream.runtime.building import build
 from clstream.runtime.collectors import Collector, elements
 from clstream.runtime.crew import Crew
 from clstream.runtime.events import Busy, Listener, PassFinished, TilesDone
+from clstream.runtime.parts import is_from_dask
 from clstream.storage.cache import ChunkCache
 
 
@@ -63,7 +64,8 @@ def stream(
         crew = stack.enter_context(Crew(sweep.threads, listeners))
         scheduler = _Scheduler(sweep, region, script, readers, supplies.numbers, collectors, crew)
         resident = scheduler.read_resident()
-        lease = stack.enter_context(executor.allocator.lease(sweep, resident, keep))
+        reads_dask = any(map(is_from_dask, supplies.sources.values()))
+        lease = stack.enter_context(executor.allocator.lease(sweep, resident, keep, reads_dask))
         queues = stack.enter_context(executor.queues(layout.queues))
         workspace = Workspace(
             layout, lease, queues, dict(zip(script.kernels, programs, strict=True))

@@ -109,6 +109,24 @@ def test_an_open_array_that_is_an_input_is_refused(folder):
                 delivery_of(sink_for(target, target), sources=[source])
 
 
+@pytest.mark.parametrize(
+    ("source", "changed"),
+    [
+        ("in.npy", "in.npy"),
+        ("master.h5::/virtual", "in.h5"),
+        ("frames/*.tif", "frames/0003.tif"),
+        ("in.zarr::/g/x", "in.zarr/g/x/c/0/0/0"),
+    ],
+)
+def test_a_result_is_not_done_if_its_input_changed_after_opening(folder, source, changed):
+    x = cs.open(source)
+    x.store("result.npy")
+    assert x.store("result.npy").tiles == 0
+    os.utime(changed, ns=(0, 0))
+    with pytest.raises(JobError, match="has changed since it was opened"):
+        x.store("result.npy")
+
+
 def test_an_input_is_seen_through_dask_and_xarray(folder):
     large, stored = noise((200, 100, 100)), zarr.open_array("in.zarr/g/x")
     field = xr.DataArray(noise(), name="x")
@@ -149,6 +167,8 @@ def test_an_input_is_seen_through_dask_and_xarray(folder):
         ("a.npy", "a.npy"),
         ("a.zarr", "a.zarr::/x"),
         ("a.zarr::/x", "a.zarr/x"),
+        ("new/*.tif", "new/0001.tif"),
+        ("new/b*.tif", "new/*.tif"),
     ],
 )
 def test_two_outputs_cannot_share_a_place(folder, targets):

@@ -61,11 +61,13 @@ def test_numpys_functions_stay_lazy(through_numpy, direct):
         "len(x.sum())",
         "x.__setitem__(0, 1)",
         "x + None",
+        "cs.mean([x, x], axis=0)",
+        "cs.open(x)",
     ],
 )
 def test_what_it_cannot_do_is_a_type_error_of_ours(expression):
     with pytest.raises(TypeError) as caught:
-        eval(expression, {"np": np, "x": X})
+        eval(expression, {"cs": cs, "np": np, "x": X})
     assert isinstance(caught.value, cs.ClstreamError)
 
 
@@ -116,3 +118,8 @@ def test_it_shows_itself_in_brief(tmp_path):
     x = cs.log(cs.open(tmp_path / "a<b.npy"))
     assert repr(x) == "<clstream.Array (2, 3) float32, 24 B>"
     assert "a&lt;b.npy" in x._repr_html_()
+
+
+def test_a_misspelt_setting_of_store_gets_the_nearest(tmp_path):
+    with pytest.raises(cs.ClstreamError, match="Did you mean 'compression'"):
+        X.store(tmp_path / "x.zarr", compresion="gzip")

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from clstream.storage.sinks.arrays import ArraySink
 from clstream.storage.sinks.base import Destination, FileSink
 from clstream.storage.sinks.disk import bytes_used, is_locked, nearest_existing
 from clstream.storage.sinks.recipe import Recipe
+from clstream.storage.stamps import Stamped
 from clstream.units import KIB, show_bytes
 
 __all__ = ["Delivery", "Recipe", "check_not_read"]
@@ -49,6 +51,10 @@ class Delivery:
         self.notes: list[str] = []
         _check_apart(self.sinks)
         check_not_read(self.sinks, sources)
+        # A stale token would pass off an earlier run's work as this one's.
+        for source in sources if self.recipes else ():
+            if isinstance(source, Stamped):
+                source.check_unchanged()
         for path in dict.fromkeys(sink.path for sink in self.recipes):
             with _checking(path):
                 self._add([sink for sink in self.recipes if sink.path == path], overwrite)
@@ -146,7 +152,7 @@ def _check_apart(sinks: Sequence[Sink]) -> None:
     for first, second in combinations(sinks, 2):
         if isinstance(first, FileSink) and isinstance(second, FileSink):
             one, other = first.path / first.inner, second.path / second.inner
-            clash = one.is_relative_to(other) or other.is_relative_to(one)
+            clash = _covers(one, other) or _covers(other, one)
         elif isinstance(first, ArraySink) and isinstance(second, ArraySink):
             clash = overlap(first.array, second.array)
         else:
@@ -156,6 +162,12 @@ def _check_apart(sinks: Sequence[Sink]) -> None:
                 f"Two outputs go to the same place: {first.name} and {second.name}. "
                 "Give each its own."
             )
+
+
+def _covers(place: Path, other: Path) -> bool:
+    """Whether `other` lies within `place`, or would be read as one of its frames."""
+    is_pattern = "*" in place.name and place.parent == other.parent
+    return other.is_relative_to(place) or (is_pattern and fnmatchcase(other.name, place.name))
 
 
 def check_not_read(

@@ -21,6 +21,10 @@ class FileSource(Source):
         with OpenFiles(*self.stamps) as files:
             yield self.reader(files, cache)
 
+    def check_unchanged(self) -> None:
+        for stamp in self.stamps:
+            stamp.check()
+
     @abstractmethod
     def reader(self, files: OpenFiles, cache: Cache) -> Reader:
         """A reader whose handles are in `files`, which several sources may share."""

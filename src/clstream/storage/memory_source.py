@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -11,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream.graph.io import Cache, Reader, Source
-from clstream.graph.regions import slices
-from clstream.storage.buffers import deliver, view
+from clstream.graph.regions import part_of
+from clstream.storage.buffers import deliver
 from clstream.storage.metadata import checked_dtype
 from clstream.storage.open_arrays import mapping_of
 from clstream.storage.readers import SliceReader
@@ -26,7 +27,7 @@ class MemorySource(Source):
     array: NDArray[Any]
 
     def open(self, cache: Cache) -> AbstractContextManager[Reader]:
-        return nullcontext(SliceReader(lambda region: view(self.array, slices(region))))
+        return nullcontext(SliceReader(partial(part_of, self.array)))
 
     def __getstate__(self) -> dict[str, Any]:
         """A memory map travels as its place in its file."""

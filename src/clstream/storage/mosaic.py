@@ -64,6 +64,11 @@ class MosaicSource(FileSource):
         for part, within in self.touching(region):
             part.source.require(part.source_region(within))
 
+    def check_unchanged(self) -> None:
+        super().check_unchanged()
+        for source in {part.source for part in self.parts}:
+            source.check_unchanged()
+
     def reader(self, files: OpenFiles, cache: Cache) -> Reader:
         return _MosaicReader(self, files, cache)
 

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from clstream.errors import JobError
 from clstream.graph.io import Task
-from clstream.graph.regions import Region, Shape, cut, dense_strides, shape_of, slices
-from clstream.storage.buffers import deliver, temporary, view
+from clstream.graph.regions import Region, Shape, cut, dense_strides, part_of, shape_of
+from clstream.storage.buffers import deliver, temporary
 from clstream.units import KIB, MIB
 
 TASK_BYTES = 8 * MIB
@@ -85,10 +85,12 @@ def _read_piece(layout: RawLayout, region: Region, out: NDArray[Any]) -> Piece:
     offsets = _offsets(layout, region, outer)
     cost = len(offsets) * max(span, _CALL_BYTES)
     if direct and (not outer or span >= _CALL_BYTES):
-        parts = [out[(*at, ...)] for at in product(*map(range, out.shape[: outer + out_outer]))]
+        places: Any = product(*map(range, out.shape[: outer + out_outer]))
+        parts = [out[(*at, ...)] for at in places]
         return Piece(cost, partial(_read_straight, offsets, parts))
     steps = [stride * span for stride in dense_strides(out.shape[:outer])]
-    stored = partial(np.ndarray, out.shape, layout.dtype, strides=(*steps, *strides[outer:]))
+    over: Callable[..., NDArray[Any]] = np.ndarray
+    stored = partial(over, out.shape, layout.dtype, strides=(*steps, *strides[outer:]))
     return Piece(cost, partial(_read_and_copy, offsets, span, stored, out))
 
 
@@ -169,7 +171,7 @@ def _pieces(
             break
         cost += (lengths[axis] - 1) * step
     for piece in cut(region, tuple(lengths)):
-        yield layout, piece, view(array, slices(piece, region))
+        yield layout, piece, part_of(array, piece, region)
 
 
 def _run(shape: Shape, strides: Shape, itemsize: int, largest_gap: int) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from numpy.typing import NDArray
 
 from clstream.graph.io import Cache, Task
-from clstream.graph.regions import Region, Shape, cut, slab_shape, slices, whole
+from clstream.graph.regions import Region, Shape, cut, part_of, slab_shape, whole
 from clstream.storage import raw
 from clstream.storage.buffers import deliver, view
 from clstream.storage.raw import Piece, RawLayout
@@ -136,7 +136,7 @@ def shares(region: Region, edges: Edges) -> list[Share]:
 def slabs(region: Region, out: NDArray[Any]) -> Iterator[tuple[Region, NDArray[Any]]]:
     """A read in pieces that are each worth a task."""
     for piece in cut(region, slab_shape(out.shape, raw.TASK_BYTES // out.itemsize)):
-        yield piece, view(out, slices(piece, region))
+        yield piece, part_of(out, piece, region)
 
 
 def flat_tasks(files: OpenFiles, file: Stamp, pieces: Iterable[Piece]) -> list[Task]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 from clstream.errors import InputError, JobError
 from clstream.storage.raw import RawFile
@@ -38,6 +38,12 @@ class Stamp(NamedTuple):
             raise JobError(f"{error} It was there when the input was opened.") from error
         if not unchanged:
             raise changed(self.path)
+
+
+@runtime_checkable
+class Stamped(Protocol):
+    def check_unchanged(self) -> None:
+        """Fail if any file behind the source's token has changed since it was opened."""
 
 
 def changed(path: Path) -> JobError:

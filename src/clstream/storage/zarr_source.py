@@ -32,7 +32,7 @@ from clstream.storage.metadata import (
 )
 from clstream.storage.open_arrays import file_of
 from clstream.storage.readers import ChunkReader, Index, chunk_region, regular_edges, show_region
-from clstream.storage.stamps import OpenFiles, Stamp
+from clstream.storage.stamps import OpenFiles, Stamp, changed
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,6 +46,11 @@ class ZarrSource(Source):
         with OpenFiles(*self.stamps):
             edges = regular_edges(self.shape, self.array.chunks)
             yield ChunkReader(cache, self.token, edges, self._decoded)
+
+    def check_unchanged(self) -> None:
+        for folder in self.files:
+            if _contents(folder) != self.token:
+                raise changed(folder)
 
     def _decoded(self, place: Index) -> NDArray[Any]:
         region = chunk_region(place, self.shape, self.array.chunks)

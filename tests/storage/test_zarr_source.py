@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 from storage.reading import assert_holds, noise, read
 
-from clstream.errors import InputError, JobError
+from clstream.errors import ClstreamWarning, InputError, JobError
 from clstream.storage.sources import as_source, open_source
 
 
@@ -20,6 +21,14 @@ def test_the_fill_value_is_a_value_and_not_a_mark_of_missing_data(path, version,
     source = open_source(path)
     assert source.attrs == {}
     assert_holds(source, np.array([fill, fill, 0, 1, fill, fill], "u1"))
+
+
+def test_a_mask_that_xarray_keeps_as_the_fill_value_is_warned_of(tmp_path):
+    encoding = {"x": {"dtype": "i2", "scale_factor": 0.5, "_FillValue": -9}}
+    field = xr.Dataset({"x": ("n", [np.nan, 1])})
+    field.to_zarr(tmp_path / "a.zarr", zarr_format=2, encoding=encoding)
+    with pytest.warns(ClstreamWarning, match="fill_value, -9, is read as data"):
+        assert_holds(open_source(tmp_path / "a.zarr"), np.int16([-9, 2]))
 
 
 def test_a_changed_chunk_changes_the_token(path):

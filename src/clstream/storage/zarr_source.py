@@ -5,6 +5,7 @@ import hashlib
 import os
 import posixpath
 import struct
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import NDArray
 
-from clstream.errors import InputError, JobError
+from clstream.errors import ClstreamWarning, InputError, JobError
 from clstream.graph.io import Cache, Reader, Source
 from clstream.graph.labels import Dimension, Labels
 from clstream.graph.regions import slices
@@ -101,6 +102,7 @@ def _in_folder(name: str, array: Any, folder: Path) -> ZarrSource:
 
 def _described(name: str, array: Any, sibling: Callable[[str], Any]) -> ZarrSource:
     dtype = checked_dtype(name, array.shape, array.dtype)
+    _warn_of_hidden_mask(name, array)
     details = ", ".join([*_codecs(array), *(["sharded"] if array.shards else [])])
     return ZarrSource(
         name=name,
@@ -114,6 +116,20 @@ def _described(name: str, array: Any, sibling: Callable[[str], Any]) -> ZarrSour
         labels=_labels(array, sibling),
         array=array,
     )
+
+
+def _warn_of_hidden_mask(name: str, array: Any) -> None:
+    """In Zarr v2, xarray keeps `_FillValue` as the format's own fill value, which is just data."""
+    attrs, fill = array.attrs, array.metadata.fill_value
+    from_xarray = array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attrs
+    is_masked = "_FillValue" in attrs or "missing_value" in attrs
+    if from_xarray and fill and not np.isnan(fill) and not is_masked:
+        warnings.warn(
+            f"{name}: its fill_value, {fill}, is read as data. If it marks missing values, open "
+            "the store with xarray and pass the variable to cs.asarray, or mask it with where.",
+            ClstreamWarning,
+            stacklevel=1,
+        )
 
 
 def _node(folder: Path) -> Any:

@@ -34,7 +34,7 @@ def seconds(sweep: Pass) -> float:
     if sweep.limits.cpu:
         setting_up = (layout.device_bytes + sweep.cache_bytes) / _FAULTING
     else:
-        setting_up = layout.staging_bytes / _PINNING + sweep.cache_bytes / _FAULTING / sweep.threads
+        setting_up = layout.staging_bytes / _PINNING + sweep.cache_bytes / _FAULTING
     setting_up += sweep.assembly_bytes / _FAULTING
     # Nothing overlaps the first reading or the last writing.
     pieces = sweep.grid.cells if sweep.assembly_bytes else sweep.tiles

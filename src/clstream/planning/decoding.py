@@ -31,7 +31,8 @@ def decoding(
     per_tile = _touched(source, frames, grid.tile, grid)[1]
     cells = list(map(ceil_div, grid.domain, grid.cell))
     chunks = round(fixed * prod(spanned))
-    under_way = slots * prod(per_tile)
+    # Tiles under way may read out of order, but most of what they touch is shared.
+    under_way = prod(per_tile) + slots * ceil(prod(spanned) / prod(grid.counts))
 
     pieces = fixed * prod(per_tile) * prod(grid.counts)
     choices = []

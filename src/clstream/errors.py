@@ -27,7 +27,7 @@ class IndexingError(InputError, IndexError):
 
 
 class WindowError(InputError, RuntimeError):
-    """An invalid filter parameter. SciPy raises `ValueError` for some, `RuntimeError` for others."""
+    """An invalid filter parameter, for which SciPy raises `ValueError` or `RuntimeError`."""
 
 
 class BudgetError(InputError):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import nullcontext
 
 import h5py
 import netCDF4
@@ -12,7 +13,7 @@ import xarray as xr
 import zarr
 from storage.reading import assert_holds, noise
 
-from clstream.errors import InputError
+from clstream.errors import ClstreamWarning, InputError
 from clstream.storage.inspect import list_arrays
 from clstream.storage.sources import as_source, open_source
 
@@ -159,7 +160,8 @@ def test_labels_and_packing(form):
         source = as_source(climate().assign_attrs(_FillValue=-9.0, scale_factor=0.5, title="x"))
     elif form.startswith("zarr"):
         climate().to_zarr("a", zarr_format=int(form[-1]))
-        source = open_source("a")
+        with pytest.warns(ClstreamWarning, match="as data") if form == "zarr 2" else nullcontext():
+            source = open_source("a")
     else:
         climate().to_netcdf("a", engine=form)
         source = open_source("a")

@@ -17,6 +17,6 @@ __kernel void bin(
     in += {{ index("in", rank, none) }};
     const int count = min(g.factor, g.available - i{{ axis }} * g.factor);
     {{ real }}2 sum = 0;
-    for (int k = 0; k < count; k++) sum = added(sum, in[k * g.step]);
-    out[{{ index("out", rank) }}] = rounded(sum) / count;
+    for (int k = 0; k < count; k++) sum = added(sum, in[k * g.step] * {{ scale }});
+    out[{{ index("out", rank) }}] = rounded(sum) / (count * {{ scale }});
 }

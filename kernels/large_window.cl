@@ -39,7 +39,7 @@
 %   if task == "correlate"
     {{ result }}2 sum = 0;
 {{ each_tap("sum = added(sum, taps[tap] * value);") }}
-    out[{{ index("out", rank) }}] = rounded(sum) / {{ node.divisor }};
+    out[{{ index("out", rank) }}] = rounded(sum){{ division }};
 %   elif task == "envelope"
 %     set sign, beats = ("-", ">") if node.greatest else ("", "<")
     {{ result }} best = {{ sign }}{{ "INFINITY" if kind == "f" else "LONG_MAX" }};

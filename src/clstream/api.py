@@ -2,7 +2,10 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from inspect import currentframe
+from itertools import takewhile
 from os import PathLike
+from traceback import walk_stack
 from typing import TYPE_CHECKING, Any
 
 from clstream.array import Array, asarray, from_source
@@ -141,8 +144,14 @@ def _parsed(keywords: dict[str, Any]) -> "Options":
 def _finished(job: "Job") -> Report:
     report = job.run()
     for text in report.warnings:
-        warnings.warn(text, ClstreamWarning, stacklevel=3)
+        warnings.warn(text, ClstreamWarning, stacklevel=_depth_of_user())
     return report
+
+
+def _depth_of_user() -> int:
+    """The first frame outside the package, counted from the caller's."""
+    modules = (frame.f_globals.get("__package__") or "" for frame, _ in walk_stack(currentframe()))
+    return sum(1 for _ in takewhile(lambda name: name.split(".")[0] == __package__, modules))
 
 
 def _chunks_like(node: Node) -> Shape | None:

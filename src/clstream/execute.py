@@ -113,7 +113,7 @@ class Job:
         else:
             from clstream.cluster.site import cluster_site
 
-            with cluster_site(self._options) as site:
+            with cluster_site(self._options, _say_once) as site:
                 yield site
 
     def _course(self, delivery: Delivery, site: Site, limits: Limits) -> Course:

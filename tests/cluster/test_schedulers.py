@@ -172,6 +172,8 @@ def test_what_workers_cannot_reach_is_refused_before_any_work(client, x, tmp_pat
             array.store(target, scheduler=client)
     with pytest.raises(InputError, match=r"Worker tcp.*No device matches 'abacus'"):
         x.store("out.npy", scheduler=client, device="abacus")
+    # As if only the client could see the file.
+    monkeypatch.setattr("clstream.storage.stamps.Stamp.check", lambda _: None)
     (tmp_path / "in.npy").unlink()
     with pytest.raises(InputError, match=r"Worker tcp.* cannot see .*in.npy"):
         x.store("out.npy", scheduler=client)

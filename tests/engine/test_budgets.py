@@ -82,6 +82,14 @@ def test_measured_host_memory_is_within_the_plan(tmp_path):
     assert 100 * KIB < peak <= 3 * MIB
 
 
+def test_little_host_memory_shrinks_the_cells_before_the_tiles(tmp_path):
+    np.lib.format.open_memmap(tmp_path / "in.npy", "w+", "u2", (64, 512, 512))
+    x = cs.open(tmp_path / "in.npy")
+    output = cs.Output(x - x.std(axis=0), f"{tmp_path}/x.h5::/x", compression="gzip")
+    plan = cs.plan(output, host_memory="3MiB", transfer="pageable", threads=2)
+    assert plan.tiles < 4096
+
+
 def test_sixty_filters_in_a_row_go_through_scratch_which_is_then_removed(tmp_path, monkeypatch):
     x = expected = RNG.integers(0, 255, (200, 200), "u1")
     for step in range(60):

@@ -47,15 +47,24 @@ def test_a_long_step_fits_a_kernels_integers_where_a_tile_takes_one_plane():
 
 
 def test_a_single_nan_stored_as_an_integer_is_counted(tmp_path):
-    with pytest.warns(cs.ClstreamWarning, match="1 NaN became 0"):
+    with pytest.warns(cs.ClstreamWarning, match="1 NaN became 0") as warned:
         cs.mean(X * np.nan).store(tmp_path / "lost.npy", dtype="u1")
+    assert warned[0].filename == __file__
     assert not cs.mean(X).store(tmp_path / "kept.npy", dtype="u1").warnings
     assert (np.load(tmp_path / "lost.npy"), np.load(tmp_path / "kept.npy")) == (0, round(X.mean()))
 
 
+@pytest.mark.parametrize("size", [3, 150])
+def test_local_means_of_the_largest_floats_are_finite(size):
+    x = np.full(300, -3e38, "f4")
+    for mean in cs.compute(cs.uniform_filter(x, size), cs.downscale_local_mean(x, size)):
+        np.testing.assert_allclose(mean, -3e38, rtol=1e-6)
+
+
 def test_a_job_can_read_dask_blocks_that_need_the_device_too():
-    blocks = (cs.asarray(da.from_array(X, (2, 8, 10))) + 1).to_dask(device_memory="4KiB")
-    np.testing.assert_array_equal((cs.asarray(blocks) + 1).compute(device_memory="4KiB"), X + 2)
+    options = {"device_memory": "4KiB", "threads": 2}
+    blocks = (cs.asarray(da.from_array(X, (2, 8, 10))) + 1).to_dask(**options)
+    np.testing.assert_array_equal((cs.asarray(blocks) + 1).compute(**options), X + 2)
 
 
 def test_scratch_that_will_not_do_is_refused_beforehand(through_scratch, tmp_path, monkeypatch):

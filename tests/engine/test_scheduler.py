@@ -1,17 +1,25 @@
 """Each of the scheduler's waits has a test here that fails without it."""
 
 import random
+import signal
 import threading
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import numpy as np
 import pytest
 from engine import stages
 
 import clstream as cs
 from clstream import api
+from clstream.device.opencl import cl
+from clstream.errors import JobError
 from clstream.options import Options
+from clstream.planning.grid import Grid
+from clstream.runtime import collectors
+from clstream.runtime.crew import Crew
 from clstream.runtime.events import Busy
 
 TRANSFERS = ["pinned", "zero-copy", "pageable"]
@@ -78,6 +86,143 @@ def test_reading_runs_ahead_while_a_tile_is_written(monkeypatch):
 
     stages.before_host_tasks(monkeypatch, hook)
     np.testing.assert_array_equal((cs.asarray(NUMBERS) // 1).compute(threads=2), NUMBERS)
+
+
+def test_slots_take_tiles_one_at_a_time(monkeypatch):
+    tiles = Grid.tiles
+    monkeypatch.setattr(Grid, "tiles", lambda *at: (time.sleep(0.002) or t for t in tiles(*at)))
+    np.testing.assert_array_equal((cs.asarray(NUMBERS) // 1).compute(), NUMBERS)
+
+
+def test_listeners_hear_one_event_at_a_time():
+    listening, clashes = threading.Lock(), []
+
+    def listen(event):
+        clashes.append(listening.locked())
+        with listening:
+            time.sleep(0.001)
+
+    api.job([], {"x": cs.asarray(NUMBERS) // 1}, Options()).run([listen])
+    assert set(clashes) == {False}
+
+
+def test_no_more_workers_start_than_allowed_and_all_have_ended_with_the_job(monkeypatch):
+    start, work, started = threading.Thread.start, Crew._work, []
+
+    def slow_start(thread):
+        if thread.name.startswith("clstream-io"):
+            started.append(thread)
+            time.sleep(0.05)
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", slow_start)
+    monkeypatch.setattr(Crew, "_work", lambda *arguments: (work(*arguments), time.sleep(0.1)))
+    (cs.asarray(NUMBERS) // 1).compute(threads=1)
+    assert [thread.is_alive() for thread in started] == [False]
+
+
+def test_tiles_that_share_a_chunk_assemble_it_in_turn(monkeypatch, tmp_path):
+    class Slow(collectors._Assembly):
+        def __setattr__(self, name, value):
+            time.sleep(0.005)
+            super().__setattr__(name, value)
+
+    monkeypatch.setattr(collectors, "_Assembly", Slow)
+    (cs.asarray(NUMBERS) // 1).store(f"{tmp_path}/x.h5::/x", chunks=(8, 64), compression="gzip")
+    with h5py.File(tmp_path / "x.h5") as file:
+        np.testing.assert_array_equal(file["x"], NUMBERS)
+
+
+def test_jobs_wait_for_room_under_the_cap(monkeypatch):
+    x = cs.asarray(NUMBERS) // 1
+    cap = x.plan().planned_device_bytes
+    stages.before_host_tasks(monkeypatch, lambda *_: time.sleep(0.002))
+    with ThreadPoolExecutor(3) as pool:
+        reports = pool.map(lambda _: x.store(np.empty_like(NUMBERS), device_memory=cap), range(3))
+        assert max(report.peak_device_bytes for report in reports) <= cap
+
+
+def failing(monkeypatch, *where):
+    def fail(*here):
+        if here == where:
+            time.sleep(0.1)
+            raise OSError("Broken")
+
+    stages.before_host_tasks(monkeypatch, fail)
+
+
+def test_a_failure_wakes_the_tiles_that_wait_to_be_merged(monkeypatch):
+    failing(monkeypatch, "read", 0)
+    with pytest.raises(JobError, match="Broken"):
+        cs.sum(NUMBERS).compute(threads=4)
+
+
+def test_a_tile_that_failed_to_be_written_is_not_recorded(tmp_path):
+    np.save(tmp_path / "in.npy", NUMBERS)
+    x = cs.open(tmp_path / "in.npy") // 1
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(JobError, match="Broken"):
+        failing(patch, "write", 3)
+        x.store(tmp_path / "out.npy")
+    x.store(tmp_path / "out.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), NUMBERS)
+
+
+def soon(queue):
+    """An event that happens in a moment. It keeps the queue, since freeing one may also wait."""
+    event, complete = cl.UserEvent(queue.context), cl.command_execution_status.COMPLETE
+    threading.Timer(0.2, lambda _: event.set_status(complete), [queue]).start()
+    return event
+
+
+def test_times_are_taken_only_from_finished_commands(monkeypatch):
+    marker, profile, statuses = cl.enqueue_marker, cl.Event.profile, set()
+
+    def timed(event):
+        statuses.add(event.command_execution_status)
+        return profile.__get__(event)
+
+    monkeypatch.setattr(cl, "enqueue_marker", lambda queue: marker(queue, [soon(queue)]))
+    monkeypatch.setattr(cl.Event, "profile", property(timed))
+    (cs.asarray(NUMBERS) // 1).compute()
+    assert statuses == {cl.command_execution_status.COMPLETE}
+
+
+def test_a_failed_job_leaves_nothing_running_on_the_device(monkeypatch):
+    launch, events = cl.enqueue_nd_range_kernel, []
+
+    def kept(queue, *arguments):
+        events.extend([launch(queue, *arguments), cl.enqueue_marker(queue, [soon(queue)])])
+        return events[-2]
+
+    def fail(stage, _):
+        if stage == "download":
+            raise JobError("Broken")
+
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", kept)
+    stages.before_commands(monkeypatch, fail)
+    with pytest.raises(JobError, match="Broken"):
+        (cs.asarray(NUMBERS[:1]) // 1).compute(transfer="pageable")
+    assert {e.command_execution_status for e in events} == {cl.command_execution_status.COMPLETE}
+
+
+@pytest.mark.parametrize("stage", ["read", "kernel", "write"])
+def test_ctrl_c_stops_every_thread_and_frees_the_device(stage, monkeypatch):
+    once, seen = threading.Lock(), set()
+
+    def interrupt(here, tile):
+        seen.add(tile)
+        if here == stage and tile == 5 and once.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.2)
+        time.sleep(0.002)
+
+    stages.before_host_tasks(monkeypatch, interrupt)
+    stages.before_commands(monkeypatch, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        (cs.asarray(np.tile(NUMBERS, (40, 1))) // 1).compute()
+    assert len(seen) < 40 * len(NUMBERS)
+    assert not stages.job_threads()
+    assert stages.allocator().total == 0
 
 
 def test_ten_thousand_tiles_with_random_delays_in_flat_memory(monkeypatch):

@@ -21,9 +21,8 @@ from clstream.options import Options
 from clstream.planning.passes import Pass
 from clstream.runtime.account import Remote
 from clstream.runtime.building import build
-from clstream.runtime.collectors import Collector, Reducing, Storing, finishing
+from clstream.runtime.collectors import Collector, Discarding, Reducing, Storing, finishing
 from clstream.runtime.events import Busy, Event, PassFinished
-from clstream.runtime.local import Discarding
 from clstream.runtime.scheduler import Supplies, stream
 from clstream.storage.sinks.base import PartWriter, Receipt
 
@@ -72,7 +71,7 @@ def run_batch(order: Order, region: Region) -> Outcome | ClstreamError:
 def check_kernels(sweep: Pass, options: Options) -> ClstreamError | None:
     try:
         executor = executor_for(plugin_of(get_worker()).device(options).handle)
-        build(executor, Script(sweep).kernels.values(), sweep.threads)
+        build(executor, Script(sweep), sweep.threads)
     except ClstreamError as error:
         return bare(error)
     return None

@@ -10,7 +10,6 @@ from clstream.cluster.batches import Order, check_kernels
 from clstream.cluster.dispatch import dispatch
 from clstream.cluster.survey import answers, survey
 from clstream.errors import InputError
-from clstream.graph.custom import Custom
 from clstream.graph.io import Sink, Source
 from clstream.graph.regions import Region
 from clstream.options import Options
@@ -44,7 +43,7 @@ class RemoteSite:
         for source in {part.token: part for read in reads for part in parts_of(read)}.values():
             self._check_source(source)
         for sweep in course.passes:
-            if any(isinstance(step.node, Custom) for step in sweep.routine.steps):
+            if sweep.routine.users_kernels:
                 checking = self._client.submit(check_kernels, sweep, self._options, pure=False)
                 if mistake := checking.result():
                     raise mistake

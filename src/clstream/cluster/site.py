@@ -1,8 +1,7 @@
 """Where a job runs that was given a scheduler, or all of this machine's devices."""
 
 import logging
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -25,10 +24,12 @@ _ADVICE = "Finished tiles are kept: the same command continues the job."
 
 
 @contextmanager
-def cluster_site(options: Options) -> Iterator["LocalSite | RemoteSite"]:
+def cluster_site(
+    options: Options, notify: Callable[[str], None]
+) -> Iterator["LocalSite | RemoteSite"]:
     devices = len(discovery.best_kind()) if options.scheduler is None else 0
     if devices == 1:
-        yield LocalSite(options, _say)
+        yield LocalSite(options, notify)
         return
     distributed = require("distributed", "distributed")
     from distributed.comm.core import CommClosedError
@@ -38,7 +39,7 @@ def cluster_site(options: Options) -> Iterator["LocalSite | RemoteSite"]:
     with _local_cluster(devices) if devices else _connected(options.scheduler) as client:
         try:
             if not client.nthreads():
-                _say(f"Waiting for a worker to join {client.scheduler.address}.")
+                notify(f"Waiting for a worker to join {client.scheduler.address}.")
             yield RemoteSite(client, options)
         except distributed.KilledWorker as error:
             raise JobError(
@@ -99,7 +100,3 @@ def _local_cluster(workers: int) -> Iterator[Any]:
         )
     with cluster, Client(cluster, set_as_default=False) as client:
         yield client
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr)

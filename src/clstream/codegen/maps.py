@@ -114,7 +114,7 @@ class CopyKernel(_PerElement):
         )
 
     def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
-        node, launches = self._step.node, []
+        node, launches = self._step.node, list[Command]()
         for position, (placed, operand) in enumerate(
             zip(operands, self._step.operands, strict=True)
         ):
@@ -127,4 +127,4 @@ class CopyKernel(_PerElement):
             if all(region):
                 target = out.narrowed(region)
                 launches.append(self._launch([target, placed.seen_from(region, operand.links)], []))
-        return [*launches]
+        return launches

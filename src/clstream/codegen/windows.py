@@ -11,7 +11,7 @@ from clstream.codegen.edges import WindowAxis, axis_words
 from clstream.codegen.kernel import Command, Kernel, Launch, Setting, launch_size, packed
 from clstream.codegen.networks import Network, Tap
 from clstream.codegen.placement import Placed, kernel_axes
-from clstream.graph.windows import Bin, Correlate, Rank, Window
+from clstream.graph.windows import Bin, Correlate, Rank, Window, headroom
 
 # Values that a work-item keeps in registers, and terms that it adds up or compares.
 _MOST_VALUES = 96
@@ -42,6 +42,7 @@ class WindowKernel(Kernel):
             "lanes": self._lanes,
             "cpu": setting.limits.cpu,
             "axes": shown,
+            "division": self._division,
         }
         if node.unrolled:
             self.source = text.render("small_window.cl", **values, **self._written_out())
@@ -69,6 +70,11 @@ class WindowKernel(Kernel):
     def _lanes(self) -> str:
         """The suffix of its vector types."""
         return str(self._width) * (self._width > 1)
+
+    @property
+    def _division(self) -> str:
+        divisor = self._node.divisor if isinstance(self._node, Correlate) else 1
+        return f" / {text.literal(self._node.dtype.type(divisor))}" * (divisor != 1)
 
     def _choose_width(self, setting: Setting) -> None:
         """A CPU needs vectors. A GPU gains only where neighbouring columns share their loads."""
@@ -109,7 +115,7 @@ class WindowKernel(Kernel):
         names = {tap: f"t{index}" for index, tap in enumerate(loaded)}
         if isinstance(self._node, Correlate):
             weights = self._node.taps[self._node.taps != 0]
-            statements, results = _sums(windows, names, weights, self._node.divisor, self._lanes)
+            statements, results = _sums(windows, names, weights, self._division, self._lanes)
         else:
             assert isinstance(self._node, Rank)
             statements, results = _ranks(windows, names, self._node)
@@ -129,7 +135,11 @@ def _window_axis(node: Window, axis: int) -> WindowAxis:
 
 
 def _sums(
-    windows: list[list[Tap]], names: dict[Tap, str], weights: NDArray[Any], divisor: int, lanes: str
+    windows: list[list[Tap]],
+    names: dict[Tap, str],
+    weights: NDArray[Any],
+    division: str,
+    lanes: str,
 ) -> tuple[list[str], list[str]]:
     """Every row adds its taps in the same order, so that tiling never shows."""
     statements, real = [], text.value_type(weights.dtype) + lanes
@@ -139,9 +149,7 @@ def _sums(
             f"sum{row} = fma(({real}){text.literal(weight)}, {names[tap]}, sum{row})"
             for tap, weight in zip(window, weights, strict=True)
         ]
-    return statements, [
-        f"sum{row}" + f" / {divisor}" * (divisor > 1) for row in range(len(windows))
-    ]
+    return statements, [f"sum{row}{division}" for row in range(len(windows))]
 
 
 def _ranks(
@@ -176,6 +184,7 @@ class BinKernel(Kernel):
             doubles=setting.limits.doubles,
             rank=len(self._axes),
             axis=self._axes.index(node.axis),
+            scale=text.literal(node.dtype.type(headroom(node.factor))),
         )
 
     def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:

@@ -69,7 +69,7 @@ class Window(Node):
 class Correlate(Window):
     """The sum of the elements, weighted by `taps`, over `divisor`."""
 
-    divisor: int = 1
+    divisor: float = 1
 
 
 @node_kind
@@ -118,6 +118,11 @@ class Bin(Node):
         )
 
 
+def headroom(count: int) -> float:
+    """A power of two, so it rounds nothing, under which a sum of `count` floats stays finite."""
+    return 1 / (1 << (count - 1).bit_length())
+
+
 def _edge_value(cval: Any, modes: Sequence[Mode], dtype: DType) -> Node:
     return number(fitted(cval, dtype, "cval").item() if "constant" in modes else 0)
 
@@ -137,7 +142,8 @@ def correlate(
     divisor: int = 1,
 ) -> Node:
     dtype = float_type(x)
-    taps = weights.astype(dtype)
+    scale = headroom(divisor) if is_float(x) else 1
+    taps = (weights * scale).astype(dtype)
     return Correlate(
         name=name,
         shape=x.shape,
@@ -146,7 +152,7 @@ def correlate(
         taps=taps,
         before=before,
         modes=tuple(modes),
-        divisor=divisor,
+        divisor=divisor * scale,
     )
 
 

@@ -121,5 +121,7 @@ class Pass:
             if isinstance(node, Reduce):
                 in_cell = all(grid.cell[axis] >= grid.domain[axis] for axis in node.axes)
                 unfinished = size_of(node.kept(whole(grid.cell if in_cell else grid.domain)))
-                total += unfinished * node.state_bytes + 4 * node.buffer_bytes(grid.tile)
+                # Every slot may be turning its tile into a state at once.
+                temporaries = (3 * layout.slots + 1) * node.buffer_bytes(grid.tile)
+                total += unfinished * node.state_bytes + temporaries
         return total + self.assembly_bytes

@@ -72,6 +72,10 @@ class Routine:
     def numbers(self) -> list[Node]:
         return [*{x.node: 0 for step in self.steps for x in step.operands if x.step is None}]
 
+    @property
+    def users_kernels(self) -> list[Step]:
+        return [step for step in self.steps if isinstance(step.node, Custom)]
+
     @cached_property
     def exact_operands(self) -> set[int]:
         """Steps that must hold no more than each tile needs, even if that follows no axis.
@@ -80,8 +84,7 @@ class Routine:
         """
         if not any(isinstance(step.node, Concatenate) for step in self.steps):
             return set()
-        kernels = (step for step in self.steps if isinstance(step.node, Custom))
-        return {source for step in kernels for source, _ in step.arrays}
+        return {source for step in self.users_kernels for source, _ in step.arrays}
 
     @property
     def inputs(self) -> list[Node]:

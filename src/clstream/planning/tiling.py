@@ -39,8 +39,10 @@ def fit(
     units = dict.fromkeys([unit, common_unit(domain, [unit, chunk_unit(routine)])])
     whole_domain = [Pass(routine, tuple(sinks), Grid(domain, u, domain), limits) for u in units]
     tried = [trial for sweep in whole_domain for trial in _halving(_Trial.of(sweep))]
-    best = min((t for t in tried if t.excess <= 1), key=lambda t: t.seconds, default=None)
-    return Fit(best.sweep if best else None, min(tried, key=lambda t: t.excess).sweep)
+    if (best := _quickest(tried)) and best.assembly_bytes:
+        # Halving may have ground the tiles to dust while the cell, which took the room, stayed.
+        tried += _halving(_Trial.of(replace(best, grid=Grid(domain, unit, unit))))
+    return Fit(_quickest(tried), min(tried, key=lambda t: t.excess).sweep)
 
 
 def common_unit(domain: Shape, units: Sequence[Shape | None]) -> Shape:
@@ -69,6 +71,11 @@ class _Trial(NamedTuple):
     @classmethod
     def of(cls, sweep: Pass) -> "_Trial":
         return cls(sweep, seconds(sweep), excess(sweep))
+
+
+def _quickest(tried: list[_Trial]) -> Pass | None:
+    fitting = [trial for trial in tried if trial.excess <= 1]
+    return min(fitting, key=lambda trial: trial.seconds).sweep if fitting else None
 
 
 def _halving(current: _Trial) -> Iterator[_Trial]:

@@ -1,17 +1,19 @@
 """Building the kernels of passes, side by side."""
 
 import re
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from clstream.codegen.custom import CustomKernel
 from clstream.codegen.kernel import Kernel
+from clstream.codegen.script import Script
 from clstream.device.executor import Executor
 from clstream.device.programs import BuildError, Program
 from clstream.errors import InputError, blame
 
 
-def build(executor: Executor, kernels: Iterable[Kernel], threads: int) -> list[Program]:
+def build(executor: Executor, script: Script, threads: int) -> dict[int, Program]:
+    """The program of each step that has a kernel."""
+
     def built(kernel: Kernel) -> Program:
         program = executor.program(kernel.source, kernel.name)
         try:
@@ -23,7 +25,7 @@ def build(executor: Executor, kernels: Iterable[Kernel], threads: int) -> list[P
         return program
 
     with ThreadPoolExecutor(threads, "clstream-build") as pool:
-        return list(pool.map(built, kernels))
+        return dict(zip(script.kernels, pool.map(built, script.kernels.values()), strict=True))
 
 
 def _users_mistake(kernel: CustomKernel, log: str) -> InputError:

@@ -26,6 +26,13 @@ class Collector(Protocol):
         """Called for each tile, from several threads. `written` is reused once this returns."""
 
 
+class Discarding:
+    """For a result that an earlier run finished, in a pass that others still need."""
+
+    def collect(self, tile: Tile, written: Bytes, crew: Crew) -> None:
+        pass
+
+
 @dataclass(frozen=True)
 class MemoryWriter:
     """Writes to a NumPy array that holds `region`, by default the whole result."""

@@ -64,7 +64,8 @@ class Crew:
         if tasks:
             batch.ended.wait()
         self.check()
-        self.publish(*(Busy(stage, f"thread {n}", tile, *span) for n, *span in batch.spans))
+        spans = batch.spans
+        self.publish(*(Busy(stage, f"thread {n}", tile, start, stop) for n, start, stop in spans))
 
     def together(self, jobs: Sequence[Callable[[], None]]) -> None:
         """Run each in a thread of its own. A failure or an interrupt stops them all."""
@@ -98,6 +99,8 @@ class Crew:
                 len(self._workers), min(len(self._workers) + wanted, self._threads)
             ):
                 worker = threading.Thread(None, self._work, f"clstream-io-{number}", [number])
+                # An interrupt as the crew is dismissed must not keep the process from ending.
+                worker.daemon = True
                 worker.start()
                 self._workers.append(worker)
 

@@ -5,31 +5,27 @@ from functools import partial
 
 from clstream.codegen.script import Script
 from clstream.device import discovery
-from clstream.device.buffers import Bytes
 from clstream.device.executor import executor_for
 from clstream.device.limits import limits_for
-from clstream.graph.custom import Custom
 from clstream.graph.io import Sink, Writer
 from clstream.graph.reductions import Reduce
 from clstream.graph.regions import Region
 from clstream.options import Options
-from clstream.planning.grid import Tile
 from clstream.planning.passes import Pass
 from clstream.planning.planner import Course
 from clstream.runtime.building import build
-from clstream.runtime.collectors import Collector, MemoryWriter, Reducing, Storing, finishing
-from clstream.runtime.crew import Crew
+from clstream.runtime.collectors import (
+    Collector,
+    Discarding,
+    MemoryWriter,
+    Reducing,
+    Storing,
+    finishing,
+)
 from clstream.runtime.events import Listener, PassFinished
 from clstream.runtime.ledger import Ledger
 from clstream.runtime.runner import Streamer, Target
 from clstream.runtime.scheduler import Supplies, stream
-
-
-class Discarding:
-    """For a result that an earlier run finished, in a pass that others still need."""
-
-    def collect(self, tile: Tile, written: Bytes, crew: Crew) -> None:
-        pass
 
 
 class LocalSite:
@@ -41,10 +37,8 @@ class LocalSite:
     def check(self, course: Course) -> None:
         """Compile the user's own kernels, so that a mistake in one is found before any work."""
         for sweep in course.passes:
-            if any(isinstance(step.node, Custom) for step in sweep.routine.steps):
-                build(
-                    executor_for(self._device.handle), Script(sweep).kernels.values(), sweep.threads
-                )
+            if sweep.routine.users_kernels:
+                build(executor_for(self._device.handle), Script(sweep), sweep.threads)
 
     def streamer(self, course: Course, ledger: Ledger, listener: Listener) -> Streamer:
         def run(

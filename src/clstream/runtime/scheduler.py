@@ -58,7 +58,7 @@ def stream(
     """
     layout = sweep.layout
     script, cache = script or Script(sweep), ChunkCache(sweep.cache_bytes)
-    programs = build(executor, script.kernels.values(), sweep.limits.threads)
+    programs = build(executor, script, sweep.limits.threads)
     with ExitStack() as stack:
         readers = {k: stack.enter_context(s.open(cache)) for k, s in supplies.sources.items()}
         crew = stack.enter_context(Crew(sweep.threads, listeners))
@@ -67,10 +67,7 @@ def stream(
         reads_dask = any(map(is_from_dask, supplies.sources.values()))
         lease = stack.enter_context(executor.allocator.lease(sweep, resident, keep, reads_dask))
         queues = stack.enter_context(executor.queues(layout.queues))
-        workspace = Workspace(
-            layout, lease, queues, dict(zip(script.kernels, programs, strict=True))
-        )
-        stack.enter_context(closing(workspace))
+        workspace = stack.enter_context(closing(Workspace(layout, lease, queues, programs)))
         crew.together([partial(scheduler.work, workspace, slot) for slot in range(layout.slots)])
     return PassFinished(cache.decodes, lease.peak)
 

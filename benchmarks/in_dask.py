@@ -17,7 +17,7 @@ def compare(frames):
     slab, job = volumes.slab(), JOBS["segment"]
     shape = (frames, *slab.shape[1:])
     x = da.zeros(shape, dtype=slab.dtype, chunks=slab.shape).map_blocks(
-        lambda _: slab, meta=slab[:0]
+        lambda _: volumes.slab(), meta=np.empty((0, 0, 0), slab.dtype)
     )
     ours = (cs.gaussian_filter(cs.median_filter(x, 3), 2) > 900).to_dask()
     meta = np.empty((0, 0, 0), job.dtype)

@@ -1,6 +1,7 @@
 import re
 import tracemalloc
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -59,11 +60,15 @@ def test_an_impossible_budget_is_refused_with_one_that_would_do(cap):
     np.testing.assert_allclose(x.compute(**{cap: enough}), ndi.gaussian_filter(raw, (0, 3)), 1e-5)
 
 
-def test_a_kibibyte_is_too_little_for_a_flat_field_and_a_gaussian():
+@pytest.mark.parametrize(("transfer", "threads"), [("zero-copy", 2), ("pinned", 16)])
+def test_a_kibibyte_is_refused_with_the_least_budget_that_would_do(transfer, threads):
+    plan = partial(corrected(RAW).plan, transfer=transfer, threads=threads)
     with pytest.raises(cs.ClstreamError, match="device_memory is 1 KiB") as refusal:
-        corrected(RAW).plan(device_memory="1KiB")
-    enough = re.search(r"Raise device_memory to ([\d.]+ KiB)", str(refusal.value))[1]
-    assert corrected(RAW).plan(device_memory=enough).planned_device_bytes <= 4 * KIB
+        plan(device_memory="1KiB")
+    enough = int(float(re.search(r"device_memory to ([\d.]+) KiB", str(refusal.value))[1]) * KIB)
+    assert plan(device_memory=enough).planned_device_bytes <= enough
+    with pytest.raises(cs.ClstreamError, match="Raise device_memory"):
+        plan(device_memory=enough - 512)
 
 
 def test_measured_host_memory_is_within_the_plan(tmp_path):

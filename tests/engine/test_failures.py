@@ -168,3 +168,14 @@ def test_a_device_is_chosen_by_index_kind_or_name():
     assert discovery.choose(device.kind[-3:].lower()).kind == device.kind
     with pytest.raises(cs.ClstreamError, match=r"No device matches 'abacus'. The devices are 0: "):
         discovery.choose("abacus")
+
+
+def test_a_runtime_that_is_installed_twice_gives_each_device_one_worker(monkeypatch):
+    listed = [
+        discovery.Device(index, "Card", platform, "discrete GPU", 1, 1, None, runtime)
+        for index, (platform, runtime) in enumerate([("A", 1), ("A", 1), ("A", 2), ("B", 3)])
+    ]
+    monkeypatch.delenv("PYOPENCL_CTX", raising=False)
+    monkeypatch.setattr(discovery, "_listed", lambda: tuple(listed))
+    monkeypatch.setattr(discovery, "_fault", lambda _: None)
+    assert [device.index for device in discovery.best_kind()] == [0, 1, 3]

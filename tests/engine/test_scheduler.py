@@ -246,3 +246,37 @@ def test_ten_thousand_tiles_with_random_delays_in_flat_memory(monkeypatch):
     assert report.tiles >= 10_000
     np.testing.assert_array_equal(result, x)
     assert sizes[9900] - sizes[8000] < 200_000
+
+
+def test_ctrl_c_while_threads_are_starting_lets_none_of_them_begin(monkeypatch):
+    start, started, tiles = threading.Thread.start, [], []
+
+    def interrupted(thread):
+        start(thread)
+        if thread.name.startswith("clstream-slot"):
+            started.append(thread)
+            if len(started) == 2:
+                time.sleep(0.1)
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    stages.before_host_tasks(monkeypatch, lambda _, tile: tiles.append(tile))
+    with pytest.raises(KeyboardInterrupt):
+        (cs.asarray(NUMBERS) // 1).compute()
+    for thread in started:
+        thread.join(20)
+    assert not tiles
+    assert not stages.job_threads()
+
+
+def test_writes_that_queue_for_one_file_are_named_as_the_bottleneck(monkeypatch, tmp_path):
+    disk = threading.Lock()
+
+    def one_at_a_time(stage, _):
+        if stage == "write":
+            with disk:
+                time.sleep(0.01)
+
+    stages.before_host_tasks(monkeypatch, one_at_a_time)
+    report = (cs.asarray(NUMBERS) // 1).store(tmp_path / "out.npy", threads=64)
+    assert 0.01 * len(NUMBERS) * 0.8 <= report.busy_seconds["write"] <= report.seconds

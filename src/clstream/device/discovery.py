@@ -31,6 +31,8 @@ class Device:
     memory: int
     max_buffer: int
     handle: Any = field(repr=False)
+    runtime: int = 0
+    """Tells apart platforms of one name: a runtime may be installed twice."""
 
     @property
     def shares_memory(self) -> bool:
@@ -86,7 +88,8 @@ def choose_in_turn(wanted: int | str, turn: int) -> Device:
 
 
 def _peers(best: Device, among: Sequence[Device]) -> list[Device]:
-    alike = [device for device in among if device.kind == best.kind]
+    runtimes = {device.platform: device.runtime for device in (*reversed(among), best)}
+    alike = [d for d in among if d.kind == best.kind and d.runtime == runtimes[d.platform]]
     return [device for device in alike if best.kind != "CPU" or device.platform == best.platform]
 
 
@@ -129,6 +132,7 @@ def _listed() -> tuple[Device, ...]:
             handle.global_mem_size,
             handle.max_mem_alloc_size,
             handle,
+            handle.platform.int_ptr,
         )
         for index, handle in enumerate(handles)
     )

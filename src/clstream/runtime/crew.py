@@ -64,16 +64,21 @@ class Crew:
         if tasks:
             batch.ended.wait()
         self.check()
-        spans = batch.spans
-        self.publish(*(Busy(stage, f"thread {n}", tile, start, stop) for n, start, stop in spans))
+        spans, alone = batch.spans, stage == "write" and len(tasks) == 1
+        self.publish(*(Busy(stage, f"thread {n}", tile, a, b, "", alone) for n, a, b in spans))
 
     def together(self, jobs: Sequence[Callable[[], None]]) -> None:
         """Run each in a thread of its own. A failure or an interrupt stops them all."""
+        # A thread whose start is interrupted is never joined, so none begins before all have.
+        go = threading.Event()
         with ThreadPoolExecutor(len(jobs), "clstream-slot") as threads:
             try:
-                wait([threads.submit(self._guarded, job) for job in jobs])
+                running = [threads.submit(self._guarded, job, go) for job in jobs]
+                go.set()
+                wait(running)
             except BaseException as interrupt:
                 self._fail(interrupt)
+                go.set()
         if self._failure:
             raise self._failure
 
@@ -123,8 +128,10 @@ class Crew:
         except OSError as error:
             raise JobError(f"The {batch.stage} stage failed: {error}") from error
 
-    def _guarded(self, job: Callable[[], None]) -> None:
+    def _guarded(self, job: Callable[[], None], go: threading.Event) -> None:
         try:
+            go.wait()
+            self.check()
             job()
         except BaseException as error:
             self._fail(error)

@@ -47,6 +47,8 @@ class Busy:
     stop: float
     what: str = ""
     """A kernel's name."""
+    alone: bool = False
+    """Whether it is a tile's whole write. A file takes one at a time, and the rest only wait."""
 
 
 @dataclass(frozen=True)

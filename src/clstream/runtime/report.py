@@ -21,8 +21,8 @@ class Report:
     """What a job did. Bytes are those of the arrays, before any compression.
 
     `busy_seconds` is how long each stage would have taken alone: the threads' time divided by
-    their number for `read` and `write`, OpenCL's event times for the rest. `bottleneck` is the
-    stage with the most.
+    their number for `read` and `write`, OpenCL's event times for the rest. Uncompressed writes
+    take turns, so they count whenever one is under way. `bottleneck` is the stage with the most.
     """
 
     device: str
@@ -73,10 +73,15 @@ class Reporter:
     def __init__(self, report: Report, threads: int) -> None:
         self._report = report
         self._threads = threads
+        self._written_until = 0.0
 
     def __call__(self, event: Event) -> None:
         report = self._report
         match event:
+            case Busy(alone=True):
+                start = max(event.start, self._written_until)
+                report.busy_seconds[event.stage] += max(event.stop - start, 0)
+                self._written_until = max(event.stop, start)
             case Busy():
                 sharing = self._threads if event.stage in ("read", "write") else 1
                 report.busy_seconds[event.stage] += (event.stop - event.start) / sharing

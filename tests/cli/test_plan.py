@@ -41,7 +41,7 @@ def test_a_plan_foretells_the_report(clstream, raw, tile_limit):
 def test_a_plan_shows_halos_and_what_a_statistic_is_for(clstream):
     steps = "--set 'steps.less=uniform_filter(raw, (1, 3, 5))' --set 'steps.gain=median(raw)'"
     first, *_, last = json.loads(clstream(f"plan job.yaml --json {steps}").stdout)["schedule"]
-    assert first["purpose"] == "prepare gain (in memory)"
+    assert first["purpose"] == "find counts for gain (in memory)"
     assert (last["halo"], last["steps"]) == ([0, 1, 2], ["less", "bright", "top"])
 
 

@@ -277,7 +277,7 @@ def fold(x: Node, operation: Operation, axes: Shape, *, skips_nan: bool, ddof: f
 def count(x: Node, axes: Shape, bins: int, shift: int | None, table: Node | None) -> Node:
     order = reduced_last(x, axes)
     return Count(
-        name="count",
+        name="counts",
         shape=(*kept_shape(x, axes), bins),
         dtype=INT64,
         inputs=(transpose(x, order), *([] if table is None else [table])),

@@ -100,10 +100,11 @@ class Plan:
                 form = "compute {}"
             else:
                 place = "memory" if node in schedule.in_memory else "scratch"
-                is_stage = name and node.key not in own
-                form = f"prepare {{}} (in {place})" if is_stage else f"keep {{}} (in {place})"
+                form = f"keep {{}} (in {place})"
+                if name and node.key not in own:
+                    form, name = f"find {{}} for {name} (in {place})", node.name
             reasons[form][name or schedule.purpose(node)] = None
-        return "; ".join(form.format(", ".join(found)) for form, found in reasons.items())
+        return "; ".join(form.replace("{}", ", ".join(found), 1) for form, found in reasons.items())
 
     def _lines(self) -> Iterator[str]:
         queues = f"{self.queues} queue{'s' * (self.queues > 1)}"

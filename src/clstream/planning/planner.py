@@ -54,7 +54,7 @@ def make_course(goals: Sequence[Goal], limits: Limits) -> Course:
     try:
         course = _Planner(goals, limits).course()
     except _NoFitError as failure:
-        raise _refusal(goals, limits, failure) from None
+        raise _refusal(limits, *_sufficient(goals, limits, failure)) from None
     for sweep in course.passes:
         for index, region in sweep.routine.regions(whole(sweep.routine.domain)).items():
             if source := sweep.routine.steps[index].source:
@@ -146,18 +146,23 @@ def _middle(routine: Routine) -> Node | None:
     return equals[-1 if half else len(equals) // 2].node
 
 
-def _refusal(goals: Sequence[Goal], limits: Limits, failure: _NoFitError) -> BudgetError:
-    """Raise the caps until the whole job fits, so that the advice is known to work."""
-    enough, worst = limits, failure.nearest
+def _sufficient(goals: Sequence[Goal], limits: Limits, failure: _NoFitError) -> tuple[Limits, Pass]:
+    """Caps under which the whole job has been planned, and the pass that called for them.
+
+    They are the caps as given if raising them cannot help.
+    """
+    enough = limits
     while (raised := _raised(enough, failure)) != enough:
-        enough, worst = raised, failure.nearest
+        enough = raised
         try:
             _Planner(goals, enough).course()
-            break
+            return enough, failure.nearest
         except _NoFitError as next_failure:
             failure = next_failure
-    else:
-        enough, worst = limits, failure.nearest
+    return limits, failure.nearest
+
+
+def _refusal(limits: Limits, enough: Limits, worst: Pass) -> BudgetError:
     routine = worst.routine
     step = max(reversed(routine.steps), key=lambda step: step.work)
     halo = f" (halo {', '.join(map(str, routine.halo))})" if any(routine.halo) else ""

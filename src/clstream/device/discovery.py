@@ -75,7 +75,7 @@ def choose(wanted: int | str, notify: Callable[[str], None] = lambda _: None) ->
 
 
 def best_kind() -> list[Device]:
-    """The best device and its peers, each once although two runtimes may list it."""
+    """The best device and its peers, each once although its runtime may be installed twice."""
     return [device for device in _peers(choose("all"), devices()) if not device.fault()]
 
 

@@ -17,8 +17,11 @@ from numpy.typing import NDArray
 
 from clstream.graph.labels import Labels
 from clstream.graph.regions import Region, Shape
+from clstream.units import MIB
 
 Task = Callable[[], object]
+TASK_BYTES = 8 * MIB
+"""What one task moves, and so the most that a reading thread keeps beside the tile."""
 
 
 class Cache(Protocol):

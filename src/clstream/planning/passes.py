@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
-from clstream.graph.io import Sink, Source
+from clstream.graph.io import TASK_BYTES, Sink, Source
 from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce
 from clstream.graph.regions import size_of, whole
@@ -13,9 +13,8 @@ from clstream.planning.grid import Grid
 from clstream.planning.layout import Layout, lay_out
 from clstream.planning.limits import Limits
 from clstream.planning.steps import Routine, Step
-from clstream.units import KIB, MIB
+from clstream.units import KIB
 
-_READER_SCRATCH = 8 * MIB
 _ENCODER_STATE = 384 * KIB
 
 
@@ -106,7 +105,7 @@ class Pass:
     @cached_property
     def _scratch(self) -> int:
         """What one thread keeps for reading, decoding and encoding."""
-        reading = min(max(self.layout.staged.values()), _READER_SCRATCH)
+        reading = min(max(self.layout.staged.values()), TASK_BYTES)
         chunks = [source.chunk_bytes for _, source in self.reads]
         units = [prod(sink.unit) * sink.dtype.itemsize for sink in self.sinks if sink and sink.unit]
         encoding = 4 * max(units) + _ENCODER_STATE if units else 0

@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream.device.buffers import Bytes
-from clstream.graph.io import Task, Writer
+from clstream.graph.io import TASK_BYTES, Task, Writer
 from clstream.graph.maps import Map
 from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce, State
 from clstream.graph.regions import Region, cut, overlap, part_of, shape_of, size_of, slab_shape
 from clstream.planning.grid import Tile
 from clstream.runtime.crew import Crew
-from clstream.storage.raw import TASK_BYTES
 
 
 class Collector(Protocol):

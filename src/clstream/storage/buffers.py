@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clstream.units import MIB
+from clstream.graph.io import TASK_BYTES
 
 Bytes = NDArray[np.uint8]
 
-_LARGEST_KEPT = 8 * MIB + 4096
+_LARGEST_KEPT = TASK_BYTES + 4096
 _kept = threading.local()
 
 

@@ -15,12 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream.errors import JobError
-from clstream.graph.io import Task
+from clstream.graph.io import TASK_BYTES, Task
 from clstream.graph.regions import Region, Shape, cut, dense_strides, part_of, shape_of
 from clstream.storage.buffers import deliver, temporary
-from clstream.units import KIB, MIB
+from clstream.units import KIB
 
-TASK_BYTES = 8 * MIB
 # A system call from a busy Python costs about as much as copying this many bytes.
 _CALL_BYTES = 32 * KIB
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
-from clstream.graph.io import Cache, Task
+from clstream.graph.io import TASK_BYTES, Cache, Task
 from clstream.graph.regions import Region, Shape, cut, part_of, slab_shape, whole
 from clstream.storage import raw
 from clstream.storage.buffers import deliver, view
@@ -80,7 +80,7 @@ class ChunkReader:
         chunk_bytes = out.itemsize
         for edges, index in zip(self.edges, queue[0].place, strict=True):
             chunk_bytes *= edges[index + 1] - edges[index]
-        each = max(1, min(raw.TASK_BYTES // 4 // chunk_bytes, _MOST_IN_A_TASK))
+        each = max(1, min(TASK_BYTES // 4 // chunk_bytes, _MOST_IN_A_TASK))
         counts = [min(each, left) for left in range(len(queue), 0, -each)]
         return [partial(self._copy, queue, count, out) for count in counts]
 
@@ -135,7 +135,7 @@ def shares(region: Region, edges: Edges) -> list[Share]:
 
 def slabs(region: Region, out: NDArray[Any]) -> Iterator[tuple[Region, NDArray[Any]]]:
     """A read in pieces that are each worth a task."""
-    for piece in cut(region, slab_shape(out.shape, raw.TASK_BYTES // out.itemsize)):
+    for piece in cut(region, slab_shape(out.shape, TASK_BYTES // out.itemsize)):
         yield piece, part_of(out, piece, region)
 
 
@@ -165,10 +165,10 @@ def _batches(items: Iterable[T], nbytes: Callable[[T], int]) -> list[list[T]]:
     batches: list[list[T]] = []
     room = 0
     for item in items:
-        cost = max(nbytes(item), raw.TASK_BYTES // _MOST_IN_A_TASK)
+        cost = max(nbytes(item), TASK_BYTES // _MOST_IN_A_TASK)
         if cost > room:
             batches.append([])
-            room = raw.TASK_BYTES
+            room = TASK_BYTES
         batches[-1].append(item)
         room -= cost
     return batches

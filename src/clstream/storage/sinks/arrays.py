@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream.errors import InputError, UnsupportedError
-from clstream.graph.io import Sink, Task
-from clstream.graph.regions import Region, Shape, ceil_div, cut, slab_shape, slices
+from clstream.graph.io import TASK_BYTES, Sink, Task
+from clstream.graph.regions import Region, Shape, ceil_div, cut, part_of, slab_shape, slices
 from clstream.storage.metadata import checked_dtype
 from clstream.storage.open_arrays import file_of, is_a
-from clstream.storage.raw import TASK_BYTES
 from clstream.storage.sinks.disk import writing
 from clstream.units import show_shape
 
@@ -49,7 +48,7 @@ class ArrayWriter:
             counts = slab_shape(units, TASK_BYTES // data.itemsize // int(np.prod(unit)))
             lengths = tuple(count * length for count, length in zip(counts, unit, strict=True))
         return [
-            partial(self._assign, piece, data[slices(piece, region) or ...])
+            partial(self._assign, piece, part_of(data, piece, region))
             for piece in cut(region, lengths)
         ]
 

@@ -16,6 +16,7 @@ from clstream.graph.regions import (
     chunks_touching,
     dense_strides,
     overlap,
+    part_of,
     slices,
     whole,
 )
@@ -61,7 +62,7 @@ class Chunking:
         encoded = []
         for index, chunk in enumerate(batch):
             inside = overlap(chunk, whole(self.shape))
-            values = data[slices(inside, region) or ...]
+            values = part_of(data, inside, region)
             if self.padded and inside != chunk:
                 buffers[index] = 0
                 buffers[index][slices(inside, chunk)] = values

@@ -16,9 +16,10 @@ from typing import Any
 import h5py
 
 from clstream.errors import InputError, JobError
+from clstream.graph.io import TASK_BYTES
 from clstream.graph.regions import cut, slab_shape, slices, whole
 from clstream.storage.codecs import Pipeline
-from clstream.storage.raw import TASK_BYTES, RawLayout
+from clstream.storage.raw import RawLayout
 from clstream.storage.sinks import hdf5_index, hdf5_objects
 from clstream.storage.sinks.base import Destination, FileSink, Part, Places, holds_data, stamp_of
 from clstream.storage.sinks.chunking import Chunking

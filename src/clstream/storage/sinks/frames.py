@@ -133,7 +133,7 @@ class FramesWriter(FolderWriter):
             compressionargs=compression and {"level": compression.level},
             maxworkers=1,
         )
-        self._put(self._part.content / sink.frame(index), [encoded.getbuffer()])
+        self._put(self._part.content / sink.frame(index), [encoded.getvalue()])
 
 
 def frames_sink(path: Path, request: Request) -> FramesSink:

@@ -1,15 +1,20 @@
-"""How long each resource would take over a job if it worked alone, without clstream."""
+"""How long each resource would take over a job if it worked alone, with no plan or scheduler."""
 
 import mmap
 import os
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import cycle
+from multiprocessing import get_context
 
 import h5py
-import imagecodecs
 import numpy as np
-from isal import isal_zlib
-from volumes import in_threads, shuffled
+from volumes import CPU_COUNT, in_threads
+
+from clstream.storage.codecs import Pipeline
+from clstream.storage.filters import room_for
 
 _PIECE = 4 << 20
 _own = threading.local()
@@ -37,23 +42,32 @@ def reading(path, flags=0):
 
 
 def recoding(source, result):
-    """Decode every chunk of `source`, and encode as many of `result`'s, on the same cores."""
+    """Decode every chunk of `source` and encode as many of `result`'s.
+
+    In a process for each core, so that the interpreter's lock plays no part.
+    """
     places = []
     with h5py.File(source) as file:
+        pipeline = Pipeline.of(file["data"])
         file["data"].id.chunk_iter(lambda chunk: places.append((chunk.size, chunk.byte_offset)))
     with h5py.File(result) as file:
-        samples = [file["result"][:64, at : at + 128, at : at + 128] for at in range(0, 2048, 128)]
+        samples = [file["result"][:64, at : at + 128, at : at + 128] for at in range(0, 2048, 512)]
+    shares = [places[core::CPU_COUNT] for core in range(CPU_COUNT)]
+    with ProcessPoolExecutor(CPU_COUNT, get_context("spawn")) as pool:
 
-    def recode(number):
-        stored = os.pread(fd, *places[number])
-        planes, chunk = np.frombuffer(_buffer(), "u1", 2 * samples[0].nbytes).reshape(2, -1)
-        imagecodecs.deflate_decode(stored, out=planes)
-        chunk[::2], chunk[1::2] = planes.reshape(2, -1)
-        isal_zlib.compress(shuffled(samples[number % len(samples)]), 1)
+        def run():
+            list(pool.map(partial(_recode, source, pipeline, samples), shares))
 
+        return min(seconds(run) for _ in range(2))
+
+
+def _recode(source, pipeline, samples, places):
+    out = np.empty(room_for(pipeline.chunk_bytes), "u1")
     with source.open("rb") as file:
-        fd = file.fileno()
-        return seconds(in_threads, recode, range(len(places)))
+        for place, sample in zip(places, cycle(samples)):
+            # A chunk is held until the next is decoded, so that its memory is used again.
+            _held = pipeline.decode(os.pread(file.fileno(), *place))
+            pipeline.encode(sample, out)
 
 
 def writing(path, size):

@@ -66,7 +66,7 @@ def main(gib, folder, results, names, skip):
     if "queues" in parts:
         record(figures, "queues", on_device.queues(frames // 2))
     if "dask" in parts:
-        record(figures, "dask", in_dask.compare(frames // 4))
+        record(figures, "dask", in_dask.compare(frames))
     if "kernels" in parts:
         record(figures, "kernels", on_device.kernels())
     summary.write(figures, results)

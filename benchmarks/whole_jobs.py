@@ -76,7 +76,7 @@ def limit(job, folder, frames):
     volumes.warm(source)
     times = {}
     if job.name == "gzip":
-        times["decode and encode"] = min(ceilings.recoding(source, result) for _ in range(2))
+        times["decode and encode"] = ceilings.recoding(source, result)
     else:
         times["read"] = min(ceilings.reading(source) for _ in range(3))
     if job.dtype:

@@ -1,5 +1,6 @@
 """Plans are values, so these need no device."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -99,6 +100,14 @@ def test_chunks_are_planned_to_be_decoded_about_once(chunks):
     ((_, decoding),) = sweep.decodings
     assert decoding.decodes <= 1.25 * decoding.chunks
     assert sweep.host_bytes <= CARD.host_memory
+
+
+def test_chunks_are_bundled_only_where_tiles_span_the_last_axis():
+    x = described(X.shape, chunks=(64, 128, 128), can_bundle=True)
+    (sweep,) = passes(cs.gaussian_filter(x, 2), limits=replace(CARD, threads=16))
+    assert (sweep.grid.tile[2], *sweep.bundles.values()) == (2048, 4)
+    narrower = replace(sweep, grid=sweep.grid.halved(2))
+    assert list(narrower.bundles.values()) == [1]
 
 
 def test_a_petabyte_is_planned_without_listing_its_tiles():

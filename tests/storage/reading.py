@@ -41,12 +41,12 @@ def regions(shape, count, seed=0):
         yield tuple(range(*sorted(generator.choice(n + 1, 2, False).tolist())) for n in shape)
 
 
-def assert_holds(source, expected, count=6):
+def assert_holds(source, expected, count=6, bundle=1):
     """Bit for bit, in the whole and in random regions."""
     expected = np.asarray(expected)
     expected = expected.astype(expected.dtype.newbyteorder("="))
     assert (source.shape, source.dtype) == (expected.shape, expected.dtype)
-    with source.open(ChunkCache(1 << 26)) as reader:
+    with source.open(ChunkCache(1 << 26, {source.token: bundle})) as reader:
         for region in regions(source.shape, count):
             source.require(region)
             found, wanted = read_with(reader, source, region), expected[(*slices(region), ...)]

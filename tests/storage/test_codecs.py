@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from clstream.storage.codecs import BITSHUFFLE, Filter, Pipeline
+from clstream.storage.filters import room_for
 
 WRITTEN = {
     "shuffle": {"shuffle": True},
@@ -62,8 +63,9 @@ def test_hdf5_reads_what_was_encoded(file, name):
         shape, key = values.shape, str(index)
         dataset = file.create_dataset(key, shape, values.dtype, chunks=shape, **WRITTEN[name])
         pipeline = Pipeline.of(dataset)
-        stored = pipeline.encode(values)
-        pipeline.encode(np.ones_like(values))  # Must not disturb the earlier result.
+        outs = np.empty((2, room_for(values.nbytes)), np.uint8)
+        stored = pipeline.encode(values, outs[0])
+        pipeline.encode(np.ones_like(values), outs[1])  # Must not disturb the earlier result.
         dataset.id.write_direct_chunk((0,), stored)
         del dataset
         assert file[key][:].tobytes() == values.tobytes()

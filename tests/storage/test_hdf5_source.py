@@ -64,6 +64,36 @@ def test_any_layout_is_bit_identical_to_h5py(tmp_path_factory, data):
             index = tuple(slice(data.draw(st.integers(0, n - 1)), None) for n in shape)
             dataset[index] = values[index]
     assert_holds(open_source(path), from_h5py(path), 3)
+    assert_holds(open_source(path), from_h5py(path), 3, bundle=pick(2, 3, 12))
+
+
+@pytest.mark.parametrize("filters", FILTERS[1:])
+@pytest.mark.parametrize("dtype", ["?", "u2", ">f4"])
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_bundles_hold_their_chunks_and_count_each(path, filters, dtype, is_sparse):
+    values = noise((20, 250), dtype)
+    with h5py.File(path, "w", rdcc_nbytes=0) as file:
+        dataset = file.create_dataset("x", values.shape, dtype, chunks=(8, 24), **filters)
+        for column in (5, 0, 10) if is_sparse else range(11):
+            dataset[:, 24 * column : 24 * column + 24] = values[:, 24 * column : 24 * column + 24]
+            # So that neighbours lie far apart in the file.
+            file[f"filler {column}"] = np.zeros(50_000 * (column == 5), "u1")
+        stored = dataset.id.get_num_chunks()
+    source = open_source(f"{path}::x")
+    assert_holds(source, from_h5py(path), bundle=3)
+    cache = ChunkCache(1 << 20, {source.token: 3})
+    read(source, cache=cache)
+    assert cache.decodes == stored
+
+
+def test_a_bundle_takes_one_read(path, monkeypatch):
+    values = noise((8, 200))
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", data=values, chunks=(4, 25), **FILTERS[3])
+    source, calls, preadv = open_source(path), [], os.preadv
+    monkeypatch.setattr(os, "preadv", lambda *given: calls.append(given) or preadv(*given))
+    np.testing.assert_array_equal(read(source, cache=ChunkCache(0, {source.token: 4})), values)
+    assert len(calls) == 4
 
 
 @pytest.mark.parametrize("filters", FILTERS)
@@ -110,6 +140,7 @@ def test_edge_chunks_stored_unfiltered(path):
         file.flush()
         assert dataset.id.read_direct_chunk((16, 16))[1][:16] == values[16, 16:].tobytes()
     assert_holds(open_source(path), values)
+    assert_holds(open_source(path), values, bundle=3)
 
 
 @pytest.mark.parametrize("chunks", [None, (4,)])
@@ -143,7 +174,8 @@ def test_scalars_empty_arrays_and_odd_names(path):
 
 
 @pytest.mark.parametrize("filters", [FILTERS[2], FILTERS[3], FILTERS[4]])
-def test_a_flipped_byte_names_its_chunk(path, filters):
+@pytest.mark.parametrize("bundle", [1, 2])
+def test_a_flipped_byte_names_its_chunk(path, filters, bundle):
     with h5py.File(path, "w") as file:
         dataset = file.create_dataset("x", data=noise((8, 50)), chunks=(4, 25), **filters)
         at = dataset.id.get_chunk_info_by_coord((4, 25)).byte_offset + 30
@@ -153,7 +185,7 @@ def test_a_flipped_byte_names_its_chunk(path, filters):
     source = open_source(path)
     np.testing.assert_array_equal(read(source, (range(4), range(50))), noise((8, 50))[:4])
     with pytest.raises(JobError, match=re.escape(f"{path}::/x: the chunk at [4:8, 25:50] is dam")):
-        read(source)
+        read(source, cache=ChunkCache(0, {source.token: bundle}))
 
 
 def test_a_short_chunk_is_not_padded_with_stray_memory(path):

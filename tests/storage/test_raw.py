@@ -57,7 +57,7 @@ def test_random_regions_both_ways(file, monkeypatch, task_bytes, call_bytes):
 
 def test_partial_system_calls_are_continued(file, monkeypatch):
     preadv, pwrite = os.preadv, os.pwrite
-    monkeypatch.setattr(os, "pwrite", lambda fd, data, at: pwrite(fd, data[:7], at))
+    monkeypatch.setattr(os, "pwritev", lambda fd, parts, at: pwrite(fd, b"".join(parts)[:7], at))
     monkeypatch.setattr(
         os, "preadv", lambda fd, parts, at: preadv(fd, [parts[0].reshape(-1).view("u1")[:7]], at)
     )

@@ -22,13 +22,28 @@ from clstream.units import MIB
 Task = Callable[[], object]
 TASK_BYTES = 8 * MIB
 """What one task moves, and so the most that a reading thread keeps beside the tile."""
+MOST_IN_A_TASK = 64
+"""However small they are, this many chunks or system calls are worth a task."""
+
+
+def chunks_in_a_task(chunk_bytes: int, tile_bytes: int) -> int:
+    """Together they are coded with fewer calls, but a tile must keep several threads busy."""
+    return max(1, min(min(TASK_BYTES, tile_bytes // 8) // chunk_bytes, MOST_IN_A_TASK))
 
 
 class Cache(Protocol):
     """Decoded chunks, shared by the readers of a pass."""
 
-    def get(self, key: Hashable, decode: Callable[[], NDArray[Any]]) -> NDArray[Any]:
-        """The chunk, decoded only if it is neither held nor being decoded by another thread."""
+    bundles: Mapping[str, int]
+    """How many chunks are decoded as one, by the tokens of the sources that can bundle them."""
+
+    def get(
+        self, key: Hashable, decode: Callable[[], NDArray[Any]], count: Callable[[], int]
+    ) -> NDArray[Any]:
+        """The chunk, decoded only if it is neither held nor being decoded by another thread.
+
+        It `count`s as so many decodes.
+        """
 
 
 class Reader(Protocol):
@@ -62,6 +77,8 @@ class Source(ABC):
     """How it is read, in a few words for the plan."""
     chunks: Shape | None = None
     """What is decoded whole, through the cache. None where a region costs only its own bytes."""
+    can_bundle: bool = False
+    """Whether neighbouring chunks along its last axis can be decoded as one."""
     order: Literal["C", "F"] = "C"
     """Which end of its axes is contiguous where it is stored."""
     files: tuple[Path, ...] = ()

@@ -77,7 +77,9 @@ def _overhead(sweep: Pass) -> float:
     for node, sink in sweep.targets:
         if not isinstance(node, Reduce) and not (sink and sink.unit):
             each += _runs(tile, node.shape)[0] * (call if sink and sink.path else _ROW_IN_MEMORY)
-    return sweep.tiles * each + 2 * call * sum(entry.pieces for _, entry in sweep.decodings)
+    # A decode takes about four calls, and a copy to a tile one.
+    calls = sum((4 * d.decodes + d.pieces) / sweep.bundles[s.token] for s, d in sweep.decodings)
+    return sweep.tiles * each + 2 * call * calls
 
 
 def _runs(lengths: Shape, shape: Shape) -> tuple[int, int]:

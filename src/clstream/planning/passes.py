@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
-from clstream.graph.io import TASK_BYTES, Sink, Source
+from clstream.graph.io import TASK_BYTES, Sink, Source, chunks_in_a_task
 from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce
-from clstream.graph.regions import size_of, whole
+from clstream.graph.regions import Shape, ceil_div, size_of, whole
 from clstream.planning.decoding import Decoding, decoding
 from clstream.planning.grid import Grid
 from clstream.planning.layout import Layout, lay_out
@@ -65,6 +65,15 @@ class Pass:
         room = (self.limits.host_memory - self._buffer_bytes) // max(len(chunked), 1)
         return [(s, decoding(s, f, self.grid, self.layout.slots, room)) for f, s in chunked]
 
+    @cached_property
+    def bundles(self) -> dict[str, int]:
+        """How many chunks of each source are decoded as one, by its token."""
+        lengths: dict[str, int] = {}
+        for step, source in self.reads:
+            length = self._bundle(step, source)
+            lengths[source.token] = min(length, lengths.get(source.token, length))
+        return lengths
+
     @property
     def cache_bytes(self) -> int:
         return sum(entry.cache_bytes for _, entry in self.decodings)
@@ -102,12 +111,28 @@ class Pass:
         sizes = (s.dtype.itemsize for s in self.sinks if s and not grid.is_aligned(s.unit))
         return min(grid.cells, self.layout.slots) * prod(grid.cell) * sum(sizes)
 
+    def _bundle(self, step: Step, source: Source) -> int:
+        """Tiles can share bundles only if they all need the same span of the last axis."""
+        if not (source.can_bundle and source.chunks):
+            return 1
+        last, lengths = step.frames[-1], step.lengths(self.grid.tile)
+        if last.past_edges or (last.axis is not None and self.grid.counts[last.axis] > 1):
+            return 1
+        most = chunks_in_a_task(source.chunk_bytes, prod(lengths) * source.dtype.itemsize)
+        return min(most, ceil_div(lengths[-1], source.chunks[-1]))
+
+    def _batch_bytes(self, unit: Shape, itemsize: int) -> int:
+        """What one task encodes."""
+        written = self.grid.tile if self.grid.is_aligned(unit) else self.grid.cell
+        size = prod(unit) * itemsize
+        return size * chunks_in_a_task(size, prod(written) * itemsize)
+
     @cached_property
     def _scratch(self) -> int:
         """What one thread keeps for reading, decoding and encoding."""
         reading = min(max(self.layout.staged.values()), TASK_BYTES)
-        chunks = [source.chunk_bytes for _, source in self.reads]
-        units = [prod(sink.unit) * sink.dtype.itemsize for sink in self.sinks if sink and sink.unit]
+        chunks = [source.chunk_bytes * self.bundles[source.token] for _, source in self.reads]
+        units = [self._batch_bytes(s.unit, s.dtype.itemsize) for s in self.sinks if s and s.unit]
         encoding = 4 * max(units) + _ENCODER_STATE if units else 0
         return reading + 3 * max(chunks, default=0) + encoding
 

@@ -57,7 +57,7 @@ def stream(
     Writing the `script` takes milliseconds, so a caller with many regions may keep it.
     """
     layout = sweep.layout
-    script, cache = script or Script(sweep), ChunkCache(sweep.cache_bytes)
+    script, cache = script or Script(sweep), ChunkCache(sweep.cache_bytes, sweep.bundles)
     programs = build(executor, script, sweep.limits.threads)
     with ExitStack() as stack:
         readers = {k: stack.enter_context(s.open(cache)) for k, s in supplies.sources.items()}

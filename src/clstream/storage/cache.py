@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
@@ -23,7 +23,9 @@ class Recent(Generic[T]):
         self._decoding: dict[Hashable, Future[T]] = {}
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable, decode: Callable[[], T]) -> T:
+    def get(
+        self, key: Hashable, decode: Callable[[], T], count: Callable[[], int] = lambda: 1
+    ) -> T:
         """The value, decoded only if it is neither held nor being decoded by another thread."""
         with self._lock:
             if key in self._held:
@@ -42,15 +44,15 @@ class Recent(Generic[T]):
                 del self._decoding[key]
             ours.set_exception(error)
             raise
-        self._keep(key, value, size)
+        self._keep(key, value, size, count())
         ours.set_result(value)
         return value
 
-    def _keep(self, key: Hashable, value: T, size: int) -> None:
+    def _keep(self, key: Hashable, value: T, size: int, count: int) -> None:
         dropped = []  # Freed after the lock is released.
         with self._lock:
             del self._decoding[key]
-            self.decodes += 1
+            self.decodes += count
             if size > self.capacity:
                 return
             self._held[key] = value, size
@@ -61,5 +63,6 @@ class Recent(Generic[T]):
 
 
 class ChunkCache(Recent[NDArray[Any]]):
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, bundles: Mapping[str, int] | None = None) -> None:
         super().__init__(capacity, lambda chunk: chunk.nbytes)
+        self.bundles = bundles or {}

@@ -1,6 +1,6 @@
 """HDF5 filter pipelines, run outside h5py's lock and the interpreter's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,7 +23,7 @@ LZF, BLOSC, LZ4, BITSHUFFLE, ZSTD = 32000, 32001, 32004, 32008, 32015
 class _Codec(NamedTuple):
     name: str
     decode: Callable[[Bytes, Settings, Bytes], Bytes]
-    encode: Callable[[Bytes, Settings], Bytes] | None
+    encode: Callable[[Bytes, Settings, Bytes], Bytes] | None
 
 
 _CODECS = {
@@ -73,9 +73,37 @@ class Pipeline:
 
     def decode(self, stored: "bytes | memoryview | Bytes", filter_mask: int = 0) -> Bytes:
         """A chunk's bytes, in memory of their own. Raises ValueError if it is damaged."""
+        return self._decode(stored, filter_mask, chunk_memory(self.chunk_bytes))
+
+    def decode_all(self, stored: Sequence[Bytes]) -> Bytes:
+        """Chunks that every filter was applied to, as the rows of a temporary."""
+        size, (first, settings) = len(stored) * self.chunk_bytes, self.filters[0]
+        rows = temporary("rows", size).reshape(len(stored), -1)
+        for data, row in zip(stored, rows, strict=True):
+            self._decode(data, int(first == SHUFFLE), row)
+        if first != SHUFFLE:
+            return rows
+        return filters.shuffle_decode(rows, settings, temporary("words", size).reshape(rows.shape))
+
+    def encode(self, chunk: NDArray[Any], out: Bytes) -> Bytes:
+        """The stored form, with every filter applied, of a whole contiguous chunk.
+
+        It may be in `out`, which has `room_for` the chunk, or be the chunk itself.
+        """
+        data = chunk.reshape(-1).view(np.uint8)
+        for index, (number, settings) in enumerate(self.filters, 1):
+            name, _, encode = _CODECS[number]
+            if encode is None:
+                raise NotImplementedError(f"{name} is only read")
+            is_last = index == len(self.filters)
+            data = encode(data, settings, out if is_last else temporary(name, len(out)))
+        return data
+
+    def _decode(
+        self, stored: "bytes | memoryview | Bytes", filter_mask: int, result: Bytes
+    ) -> Bytes:
         applied = [step for bit, step in enumerate(self.filters) if not filter_mask >> bit & 1]
         data = np.frombuffer(stored, np.uint8)
-        result = chunk_memory(self.chunk_bytes)
         for index, (number, settings) in reversed(list(enumerate(applied))):
             checksums = sum(earlier.number == FLETCHER32 for earlier in applied[:index])
             size = len(data) if number == SHUFFLE else self.chunk_bytes + 4 * checksums
@@ -91,17 +119,6 @@ class Pipeline:
         if data is not result:
             result[:] = data
         return result
-
-    def encode(self, chunk: NDArray[Any]) -> memoryview:
-        """The stored form, with every filter applied, of a whole contiguous chunk."""
-        data = chunk.reshape(-1).view(np.uint8)
-        for number, settings in self.filters:
-            name, _, encode = _CODECS[number]
-            if encode is None:
-                raise NotImplementedError(f"{name} is only read")
-            data = encode(data, settings)
-        # Shuffling leaves its result in a temporary.
-        return (data.copy() if self.names[-1:] == ("shuffle",) else data).data
 
 
 def _is_fast(step: Filter) -> bool:

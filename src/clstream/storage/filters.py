@@ -1,9 +1,11 @@
 """The stored form of each HDF5 filter, in terms of library codecs that release the GIL.
 
-A decoder returns the decoded bytes, which it puts in `out` unless they are part of its input.
+A decoder returns the decoded bytes, which it puts in `out` unless they are part of its input. An
+encoder may use `out`, which has `room_for` the data.
 """
 
 import struct
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,45 +27,56 @@ class SizeError(ValueError):
     """A chunk decodes, but not to its size."""
 
 
+def room_for(size: int) -> int:
+    """More than any encoder makes of `size` bytes."""
+    return size + size // 64 + 1024
+
+
 def gzip_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     return _filled(_library().deflate_decode(data, out=out), out)
 
 
-def gzip_encode(data: Bytes, settings: Settings) -> Bytes:
+def gzip_encode(data: Bytes, settings: Settings, out: Bytes, as_file: bool = False) -> Bytes:
+    """A zlib stream, as HDF5 and TIFF have it, or a gzip file, as Zarr has."""
+    level, library = settings[0], _library()
+    if not 1 <= level <= 3:
+        encode = library.gzip_encode if as_file else library.deflate_encode
+        return _bytes(encode(data, level, out=out))
+    # ISA-L's own level 3 takes four times as long as its level 2, and packs no tighter.
+    level = min(level, 2)
+    if sys.version_info >= (3, 12):
+        return _bytes(library.isal_encode(data, level, gzip=as_file, out=out))
+    # Slower on many cores: it takes the interpreter's lock whenever its output has to grow.
     from isal import isal_zlib
 
-    level = settings[0]
-    if 1 <= level <= 3:
-        # ISA-L's own level 3 takes four times as long as its level 2, and packs no tighter.
-        return _bytes(isal_zlib.compress(data, min(level, 2)))
-    return _bytes(_library().deflate_encode(data, level))
+    return _bytes(isal_zlib.compress(data, level, 31 if as_file else 15))
 
 
 def shuffle_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
-    width = settings[0]
-    end = len(data) - len(data) % width
-    planes = data[:end].reshape(width, -1)
+    """Of one chunk, or of one in each row."""
+    width, size = settings[0], data.shape[-1]
+    end = size - size % width
+    planes = data[..., :end].reshape(*data.shape[:-1], width, -1).swapaxes(0, -2)
     if width == 2:  # Arithmetic is vectorised, where a strided copy is not.
-        words = out[:end].view("<u2")
+        words = out[..., :end].view("<u2")
         np.multiply(planes[1], np.uint16(256), out=words)
         np.bitwise_or(words, planes[0], out=words)
     else:
         for byte, plane in enumerate(planes):
-            out[byte:end:width] = plane
-    out[end:] = data[end:]
+            out[..., byte:end:width] = plane
+    out[..., end:] = data[..., end:]
     return out
 
 
-def shuffle_encode(data: Bytes, settings: Settings) -> Bytes:
-    width = settings[0]
-    out = temporary("shuffled", len(data))
+def shuffle_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
+    width, out = settings[0], out[: len(data)]
     planes = out.reshape(width, -1)
-    for byte, plane in enumerate(planes):
-        if width in (2, 4):  # A narrowing cast keeps each word's first byte, and is vectorised.
-            words = data[byte : len(data) - width + byte].view(f"<u{width}")
-            np.copyto(plane[:-1], words, casting="unsafe")
-            plane[-1] = data[byte - width]
-        else:
+    if width in (2, 4):  # A narrowing cast keeps each word's first byte, and is vectorised.
+        words = np.ndarray(planes[:, :-1].shape, f"<u{width}", data.data, 0, (1, width))
+        np.copyto(planes[:, :-1], words, casting="unsafe")
+        planes[:, -1] = data[-width:]
+    else:
+        for byte, plane in enumerate(planes):
             plane[:] = data[byte::width]
     return out
 
@@ -83,10 +96,10 @@ def zstd_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     return _filled(_library().zstd_decode(data, out=out), out)
 
 
-def zstd_encode(data: Bytes, settings: Settings) -> Bytes:
+def zstd_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     # HDF5 keeps settings unsigned, and Zstandard's fastest levels are negative.
     level = int(np.uint32(settings[0]).astype(np.int32)) if settings else 3
-    return _bytes(_library().zstd_encode(data, level))
+    return _bytes(_library().zstd_encode(data, level, out=out))
 
 
 def blosc_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
@@ -96,7 +109,7 @@ def blosc_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     return _filled(_library().blosc_decode(data, numthreads=1, out=out), out)
 
 
-def blosc_encode(data: Bytes, settings: Settings) -> Bytes:
+def blosc_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     level, shuffle, compressor = (*settings[4:7], *(5, 1, 0)[len(settings[4:7]) :])
     return _bytes(
         _library().blosc_encode(
@@ -106,6 +119,7 @@ def blosc_encode(data: Bytes, settings: Settings) -> Bytes:
             shuffle=shuffle,
             typesize=settings[2],
             numthreads=1,
+            out=out,
         )
     )
 
@@ -115,9 +129,9 @@ def lz4_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     return _filled(_library().lz4h5_decode(data, out=out), out)
 
 
-def lz4_encode(data: Bytes, settings: Settings) -> Bytes:
+def lz4_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     block = settings[0] if settings and settings[0] else 1 << 30
-    return _bytes(_library().lz4h5_encode(data, blocksize=min(block, len(data))))
+    return _bytes(_library().lz4h5_encode(data, blocksize=min(block, len(data)), out=out))
 
 
 def bitshuffle_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
@@ -132,7 +146,7 @@ def bitshuffle_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     return out
 
 
-def bitshuffle_encode(data: Bytes, settings: Settings) -> Bytes:
+def bitshuffle_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     width, elements, compressor = (*settings, 0, 0)[2:5]
     if compressor != _BITSHUFFLE_LZ4:
         raise NotImplementedError("bitshuffle is only written with LZ4")

@@ -12,7 +12,8 @@ from clstream.errors import JobError
 from clstream.graph.io import Cache, Reader, Task
 from clstream.graph.regions import Region, Shape, shape_of, slices
 from clstream.storage import raw
-from clstream.storage.buffers import Bytes, temporary, view
+from clstream.storage.buffers import Bytes, view
+from clstream.storage.bundles import BundleReader
 from clstream.storage.codecs import FLETCHER32, Pipeline
 from clstream.storage.filters import SizeError
 from clstream.storage.hdf5_files import DAMAGE
@@ -60,25 +61,44 @@ class Storage:
         self, handle: Handle, cache: Cache, key: str, index: ChunkIndex, files: OpenFiles, at: Stamp
     ) -> Reader:
         """Chunks are read by position."""
-        if self.pipeline and not self.pipeline.filters:
+        pipeline = self.pipeline
+        assert pipeline
+        if not pipeline.filters:
             return _UnfilteredReader(self, index["offset"], files, at)
 
         def stored(place: Index) -> tuple[int, Bytes]:
             offset, size, mask = index.item(place)
             if not 0 < size <= at.size - offset:
                 raise self._damaged(place, "it lies past the end of the file")
-            data = temporary("stored", size)
             with files.raw(at) as file:
-                raw.read_into(file, offset, [data])
-            return mask, data
+                return mask, raw.read_extents(file, [(offset, size)])[0]
+
+        def bundle(places: list[Index]) -> NDArray[Any] | None:
+            """Whatever is out of the ordinary is left to the chunks' own decoding."""
+            extents = []
+            for offset, size, mask in map(index.item, places):
+                is_stored = offset and 0 < size <= at.size - offset
+                if mask or not is_stored or size == pipeline.chunk_bytes:
+                    return None
+                extents.append((offset, size))
+            with files.raw(at) as file:
+                data = raw.read_extents(file, extents)
+            try:
+                return pipeline.decode_all(data).view(self.dtype).reshape(-1, *self.chunks)
+            except ValueError:
+                return None
 
         offsets = index["offset"]
-        return ChunkReader(
+        single = ChunkReader(
             cache,
             key,
             regular_edges(self.shape, self.chunks),
             partial(self._decoded, handle, stored),
             lambda place: None if offsets.item(place) else self.fill,
+        )
+        length = cache.bundles.get(key, 1)
+        return (
+            BundleReader(single, self.chunks, self.dtype, length, bundle) if length > 1 else single
         )
 
     def _decoded(self, handle: Handle, stored: Stored, place: Index) -> NDArray[Any]:

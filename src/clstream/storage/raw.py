@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import accumulate, pairwise, product
 from math import prod
 from typing import Any, Literal, NamedTuple
 
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from clstream.errors import JobError
 from clstream.graph.io import TASK_BYTES, Task
 from clstream.graph.regions import Region, Shape, cut, dense_strides, part_of, shape_of
-from clstream.storage.buffers import deliver, temporary
+from clstream.storage.buffers import Bytes, deliver, temporary
 from clstream.units import KIB
 
 # A system call from a busy Python costs about as much as copying this many bytes.
@@ -107,6 +107,21 @@ def _read_and_copy(
     deliver(stored(runs), out)
 
 
+def read_extents(file: RawFile, extents: list[tuple[int, int]]) -> list[Bytes]:
+    """The bytes at each offset and size, in a temporary. Neighbours take one call."""
+    start, stop = min(extents)[0], max(map(sum, extents))
+    ends = list(accumulate((size for _, size in extents), initial=0))
+    if stop - start <= ends[-1] + _CALL_BYTES:
+        data = temporary("stored", stop - start)
+        read_into(file, start, [data])
+        return [data[offset - start :][:size] for offset, size in extents]
+    data = temporary("stored", ends[-1])
+    parts = [data[begin:end] for begin, end in pairwise(ends)]
+    for (offset, _), part in zip(extents, parts, strict=True):
+        read_into(file, offset, [part])
+    return parts
+
+
 def read_into(file: RawFile, offset: int, buffers: list[NDArray[Any]]) -> None:
     """Fill contiguous buffers, one after the other, from the bytes at `offset`."""
     try:
@@ -127,12 +142,14 @@ def read_into(file: RawFile, offset: int, buffers: list[NDArray[Any]]) -> None:
         offset += buffer.nbytes
 
 
-def write_from(file: RawFile, offset: int, data: memoryview) -> None:
-    """Write all of `data`, a view of bytes, at `offset`."""
+def write_from(file: RawFile, offset: int, buffers: list[memoryview]) -> None:
+    """Write views of bytes, one after the other, at `offset`."""
     try:
-        while data:
-            count = os.pwrite(file.fd, data, offset)
-            data, offset = data[count:], offset + count
+        while buffers:
+            count = os.pwritev(file.fd, buffers, offset)
+            starts = accumulate(map(len, buffers), initial=0)
+            rests = (data[max(count - at, 0) :] for data, at in zip(buffers, starts, strict=False))
+            buffers, offset = list(filter(None, rests)), offset + count
     except OSError as error:
         raise JobError(
             f"{file.name}: writing at byte {offset} failed: {error.strerror}."
@@ -147,7 +164,7 @@ def _write_piece(file: RawFile, layout: RawLayout, region: Region, data: NDArray
     outer, span = _run(data.shape, layout.strides, data.itemsize, 0)
     stream = data.reshape(-1).view(np.uint8).data
     for index, offset in enumerate(_offsets(layout, region, outer)):
-        write_from(file, offset, stream[index * span : (index + 1) * span])
+        write_from(file, offset, [stream[index * span : (index + 1) * span]])
 
 
 def _pieces(

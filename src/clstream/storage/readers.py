@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
-from clstream.graph.io import TASK_BYTES, Cache, Task
+from clstream.graph.io import MOST_IN_A_TASK, TASK_BYTES, Cache, Task
 from clstream.graph.regions import Region, Shape, cut, part_of, slab_shape, whole
 from clstream.storage import raw
 from clstream.storage.buffers import deliver, view
@@ -22,9 +22,6 @@ Index = tuple[int, ...]
 """A chunk's place in the grid of chunks."""
 Edges = tuple[Sequence[int], ...]
 """For each axis, where its chunks start and where the last one ends."""
-
-# However small they are, this many chunks or system calls are worth a task.
-_MOST_IN_A_TASK = 64
 
 
 class Share(NamedTuple):
@@ -72,7 +69,9 @@ class ChunkReader:
     """Gives a chunk, which may or may not be clipped at the array's edge."""
     blank: Callable[[Index], Any] = lambda _: None
     """Gives the fill value of a chunk that is not stored, and None for one that is."""
-    _decoding: set[Index] = field(default_factory=set)
+    count: Callable[[Index], int] = lambda _: 1
+    """How many stored chunks one is made of."""
+    _decoding: set[Index] = field(default_factory=set, init=False)
 
     def read(self, region: Region, out: NDArray[Any]) -> list[Task]:
         # The tasks draw on one queue, so that each can pass over chunks that others are decoding.
@@ -80,7 +79,7 @@ class ChunkReader:
         chunk_bytes = out.itemsize
         for edges, index in zip(self.edges, queue[0].place, strict=True):
             chunk_bytes *= edges[index + 1] - edges[index]
-        each = max(1, min(TASK_BYTES // 4 // chunk_bytes, _MOST_IN_A_TASK))
+        each = max(1, min(TASK_BYTES // 4 // chunk_bytes, MOST_IN_A_TASK))
         counts = [min(each, left) for left in range(len(queue), 0, -each)]
         return [partial(self._copy, queue, count, out) for count in counts]
 
@@ -90,7 +89,8 @@ class ChunkReader:
             if (fill := self.blank(place)) is not None:
                 out[in_region] = fill
                 continue
-            chunk = self.cache.get((self.key, place), partial(self._decode, place))
+            decode, decodes = partial(self._decode, place), partial(self.count, place)
+            chunk = self.cache.get((self.key, place), decode, decodes)
             deliver(view(chunk, in_chunk), view(out, in_region))
 
     def _take(self, queue: deque[Share]) -> Share:
@@ -165,7 +165,7 @@ def _batches(items: Iterable[T], nbytes: Callable[[T], int]) -> list[list[T]]:
     batches: list[list[T]] = []
     room = 0
     for item in items:
-        cost = max(nbytes(item), TASK_BYTES // _MOST_IN_A_TASK)
+        cost = max(nbytes(item), TASK_BYTES // MOST_IN_A_TASK)
         if cost > room:
             batches.append([])
             room = TASK_BYTES

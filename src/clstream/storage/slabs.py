@@ -9,11 +9,12 @@ from collections import defaultdict
 
 import numpy as np
 
+from clstream.graph.io import TASK_BYTES
 from clstream.storage.buffers import Bytes
 from clstream.units import KIB, MIB
 
-_SMALLEST, _LARGEST = 256 * KIB, 4 * MIB
-_IN_A_SLAB = 16
+_SMALLEST, _LARGEST_SLAB = 256 * KIB, 64 * MIB
+_MOST_IN_A_SLAB = 16
 
 # A slab lives only as long as some chunk in it does.
 _vacant: dict[int, list[tuple[weakref.ref[Bytes], int]]] = defaultdict(list)
@@ -21,7 +22,7 @@ _vacant: dict[int, list[tuple[weakref.ref[Bytes], int]]] = defaultdict(list)
 
 def chunk_memory(size: int) -> Bytes:
     """Bytes that are the caller's until it drops them and every view of them."""
-    if not _SMALLEST <= size < _LARGEST:
+    if not _SMALLEST <= size <= TASK_BYTES:
         return np.empty(size, np.uint8)
     slab, start = _vacancy(size)
     # Through a memoryview, so that views refer to the chunk rather than to the slab.
@@ -37,6 +38,7 @@ def _vacancy(size: int) -> tuple[Bytes, int]:
             if (slab := reference()) is not None:
                 return slab, start
     except IndexError:
-        slab = np.empty(_IN_A_SLAB * size, np.uint8)
-        _vacant[size] += [(weakref.ref(slab), at * size) for at in range(_IN_A_SLAB - 1, 0, -1)]
+        count = min(_MOST_IN_A_SLAB, _LARGEST_SLAB // size)
+        slab = np.empty(count * size, np.uint8)
+        _vacant[size] += [(weakref.ref(slab), at * size) for at in range(count - 1, 0, -1)]
         return slab, 0

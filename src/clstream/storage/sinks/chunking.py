@@ -4,37 +4,38 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from operator import mul, sub
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clstream.graph.io import chunks_in_a_task
 from clstream.graph.regions import (
     Region,
     Shape,
     ceil_div,
-    chunks_touching,
+    cut,
     dense_strides,
     overlap,
     part_of,
-    slices,
+    shape_of,
+    size_of,
+    slab_shape,
     whole,
 )
-from clstream.storage.buffers import temporary
-from clstream.units import MIB
-
-_TASK_BYTES = MIB
-_MOST_IN_A_TASK = 64
+from clstream.storage.buffers import Bytes, by_chunk, temporary
+from clstream.storage.filters import room_for
 
 
 @dataclass(frozen=True)
 class Chunking:
     shape: Shape
     chunks: Shape
-    codec: Callable[[NDArray[Any]], memoryview]
-    """Gives the stored form of a C array, perhaps as a view of it."""
+    codec: Callable[[NDArray[Any], Bytes], Bytes]
+    """Gives the stored form of a chunk's elements, perhaps in the room that it is given."""
     padded: bool = True
-    """Whether chunks at the array's edge are stored at full size."""
+    """Whether chunks at the array's edge are stored at full size. If not, only their end is cut."""
 
     @cached_property
     def grid(self) -> Shape:
@@ -49,27 +50,33 @@ class Chunking:
         axes = zip(chunk, self.chunks, self._strides, strict=True)
         return sum(span.start // size * stride for span, size, stride in axes)
 
-    def batches(self, region: Region, itemsize: int) -> list[list[Region]]:
-        """The chunks of a region, in groups that are each worth a task."""
-        each = max(1, min(_TASK_BYTES // (prod(self.chunks) * itemsize), _MOST_IN_A_TASK))
-        chunks = list(chunks_touching(region, self.chunks))
-        return [chunks[at : at + each] for at in range(0, len(chunks), each)]
+    def batches(self, region: Region, tile_bytes: int, itemsize: int) -> list[Region]:
+        """The chunks of a region, in boxes that are each worth a task."""
+        each = chunks_in_a_task(prod(self.chunks) * itemsize, tile_bytes)
+        counts = tuple(map(ceil_div, shape_of(region), self.chunks))
+        axes = zip(region, counts, self.chunks, strict=True)
+        covered = tuple(range(span.start, span.start + n * size) for span, n, size in axes)
+        return list(cut(covered, tuple(map(mul, slab_shape(counts, each), self.chunks))))
 
-    def encode(self, batch: list[Region], region: Region, data: NDArray[Any]) -> list[memoryview]:
+    def encode(self, batch: Region, region: Region, data: NDArray[Any]) -> dict[Region, memoryview]:
         """The stored form of chunks of a tile, valid until this thread next encodes."""
-        size = len(batch) * prod(self.chunks) * data.itemsize
-        buffers = temporary("chunks", size).view(data.dtype).reshape(len(batch), *self.chunks)
-        encoded = []
-        for index, chunk in enumerate(batch):
-            inside = overlap(chunk, whole(self.shape))
-            values = part_of(data, inside, region)
-            if self.padded and inside != chunk:
-                buffers[index] = 0
-                buffers[index][slices(inside, chunk)] = values
-                values = buffers[index]
-            elif not values.flags.c_contiguous:
-                packed = buffers[index].reshape(-1)[: values.size].reshape(values.shape)
-                np.copyto(packed, values)
-                values = packed
-            encoded.append(self.codec(values))
-        return encoded
+        inside = overlap(batch, whole(self.shape))
+        values = part_of(data, inside, region)
+        if inside != batch:
+            values = np.pad(values, [(0, n) for n in map(sub, shape_of(batch), values.shape)])
+        rows = _packed(by_chunk(values, self.chunks)).reshape(-1, prod(self.chunks))
+        outs = temporary("encoded", len(rows) * room_for(rows[0].nbytes)).reshape(len(rows), -1)
+        return {
+            chunk: self.codec(
+                row if self.padded else row[: size_of(overlap(chunk, inside))], out
+            ).data
+            for chunk, row, out in zip(cut(batch, self.chunks), rows, outs, strict=True)
+        }
+
+
+def _packed(values: NDArray[Any]) -> NDArray[Any]:
+    if values.flags.c_contiguous:
+        return values
+    packed = temporary("chunks", values.nbytes).view(values.dtype).reshape(values.shape)
+    np.copyto(packed, values)
+    return packed

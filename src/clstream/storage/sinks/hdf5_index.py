@@ -74,7 +74,7 @@ def write_index(
                 sides = (address - node_bytes, address + node_bytes)
                 siblings = (side if side in nodes else _NOWHERE for side in sides)
                 node = _NODE.pack(b"TREE", 1, level, len(own), *siblings) + entries.tobytes()
-                write_from(tail.file, address, memoryview(node)[:node_bytes])
+                write_from(tail.file, address, [memoryview(node)[:node_bytes]])
             if count == 1:
                 break
             children, level = np.array(nodes, np.uint64), level + 1

@@ -95,7 +95,7 @@ class SpoolWriter:
         self._written: dict[int, tuple[int, int]] = {}
 
     def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
-        batches = self._chunking.batches(region, data.itemsize)
+        batches = self._chunking.batches(region, data.nbytes, data.itemsize)
         return [partial(self._store, batch, region, data) for batch in batches]
 
     def receipt(self, region: Region) -> Receipt:
@@ -108,12 +108,11 @@ class SpoolWriter:
     def close(self) -> None:
         self._tail.close()
 
-    def _store(self, batch: list[Region], region: Region, data: NDArray[Any]) -> None:
+    def _store(self, batch: Region, region: Region, data: NDArray[Any]) -> None:
         encoded = self._chunking.encode(batch, region, data)
-        joined = encoded[0] if len(batch) == 1 else memoryview(b"".join(encoded))
-        address = self._tail.claim(len(joined))
-        write_from(self._tail.file, address, joined)
-        for chunk, stored in zip(batch, encoded, strict=True):
+        address = self._tail.claim(sum(map(len, encoded.values())))
+        write_from(self._tail.file, address, list(encoded.values()))
+        for chunk, stored in encoded.items():
             self._written[self._chunking.number(chunk)] = address, len(stored)
             address += len(stored)
 

@@ -1,6 +1,5 @@
 """A Zarr array's chunk and shard files, written outside the library's one event loop."""
 
-import zlib
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -13,14 +12,14 @@ from numpy.typing import NDArray
 
 from clstream.graph.io import Task
 from clstream.graph.regions import Region, Shape, chunks_touching, overlap
-from clstream.storage import codecs
+from clstream.storage import codecs, filters
+from clstream.storage.buffers import Bytes
 from clstream.storage.codecs import Filter, Pipeline
 from clstream.storage.sinks.base import Part, Places
 from clstream.storage.sinks.chunking import Chunking
 from clstream.storage.sinks.folders import FolderWriter
 from clstream.storage.sinks.settings import Compression
 
-_GZIP_CONTAINER = 31
 _BLOSC_LZ4 = 1
 BLOSC_SHUFFLES = ("noshuffle", "shuffle", "bitshuffle")
 
@@ -31,22 +30,18 @@ def blosc_settings(compression: Compression) -> tuple[int, int]:
     return 5 if compression.level is None else compression.level, shuffle
 
 
-def encode(compression: Compression | None, chunk: NDArray[Any]) -> memoryview:
-    data = chunk.reshape(-1).view(np.uint8).data
+def encode(compression: Compression | None, chunk: NDArray[Any], out: Bytes) -> Bytes:
+    data = chunk.view(np.uint8)
     if compression is None:
         return data
     level = compression.level or 0
     if compression.name == "gzip":
-        from isal import isal_zlib
-
-        if 1 <= level <= 3:
-            return memoryview(isal_zlib.compress(data, min(level, 2), _GZIP_CONTAINER))
-        return memoryview(zlib.compress(data, level, _GZIP_CONTAINER))
+        return filters.gzip_encode(data, (level,), out, as_file=True)
     step = Filter(codecs.ZSTD, (level,))
     if compression.name != "zstd":
         settings = (0, 0, chunk.itemsize, 0, *blosc_settings(compression), _BLOSC_LZ4)
         step = Filter(codecs.BLOSC, settings)
-    return Pipeline((step,), len(data)).encode(chunk)
+    return Pipeline((step,), len(data)).encode(chunk, out)
 
 
 @dataclass(frozen=True)
@@ -85,23 +80,22 @@ class ZarrWriter(FolderWriter):
         if self._part.shards:
             shards = chunks_touching(region, self._part.shards)
             return [task for shard in shards for task in self._shard_tasks(shard, region, data)]
-        batches = self._part.chunking.batches(region, data.itemsize)
+        batches = self._part.chunking.batches(region, data.nbytes, data.itemsize)
         return [partial(self._store_chunks, batch, region, data) for batch in batches]
 
-    def _store_chunks(self, batch: list[Region], region: Region, data: NDArray[Any]) -> None:
-        encoded = self._part.chunking.encode(batch, region, data)
-        for chunk, stored in zip(batch, encoded, strict=True):
+    def _store_chunks(self, batch: Region, region: Region, data: NDArray[Any]) -> None:
+        for chunk, stored in self._part.chunking.encode(batch, region, data).items():
             self._put(self._part.file(chunk), [stored])
 
     def _shard_tasks(self, shard: Region, region: Region, data: NDArray[Any]) -> list[Task]:
         """Tasks that each encode some of a shard's chunks. The last to finish writes the file."""
-        batches = self._part.chunking.batches(overlap(shard, region), data.itemsize)
+        batches = self._part.chunking.batches(overlap(shard, region), data.nbytes, data.itemsize)
         encoded: dict[Region, bytes] = {}
         finished = count(1)
 
-        def store(batch: list[Region]) -> None:
-            stored = map(bytes, self._part.chunking.encode(batch, region, data))
-            encoded.update(list(zip(batch, stored, strict=True)))
+        def store(batch: Region) -> None:
+            for chunk, stored in self._part.chunking.encode(batch, region, data).items():
+                encoded[chunk] = bytes(stored)
             if next(finished) == len(batches):
                 self._put(
                     self._part.file(shard), _shard(shard, self._part.chunking.chunks, encoded)

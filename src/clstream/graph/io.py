@@ -22,13 +22,15 @@ from clstream.units import MIB
 Task = Callable[[], object]
 TASK_BYTES = 8 * MIB
 """What one task moves, and so the most that a reading thread keeps beside the tile."""
+TASKS_A_TILE = 8
+"""With a few tiles under way, this many tasks for each keep every core busy."""
 MOST_IN_A_TASK = 64
 """However small they are, this many chunks or system calls are worth a task."""
 
 
 def chunks_in_a_task(chunk_bytes: int, tile_bytes: int) -> int:
-    """Together they are coded with fewer calls, but a tile must keep several threads busy."""
-    return max(1, min(min(TASK_BYTES, tile_bytes // 8) // chunk_bytes, MOST_IN_A_TASK))
+    """Chunks that are decoded or encoded together take fewer calls."""
+    return max(1, min(min(TASK_BYTES, tile_bytes // TASKS_A_TILE) // chunk_bytes, MOST_IN_A_TASK))
 
 
 class Cache(Protocol):

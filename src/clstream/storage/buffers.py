@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream.graph.io import TASK_BYTES
-from clstream.graph.regions import Shape
 
 Bytes = NDArray[np.uint8]
 
@@ -35,13 +34,6 @@ def view(array: NDArray[Any], index: Iterable[slice | int]) -> NDArray[Any]:
     key: Any = (*index, ...)
     part: NDArray[Any] = array[key]
     return part
-
-
-def by_chunk(array: NDArray[Any], chunks: Shape) -> NDArray[Any]:
-    """A view of whole chunks: the axes of their grid, then those of a chunk."""
-    axes = zip(array.shape, chunks, strict=True)
-    split = array.reshape([part for length, size in axes for part in (length // size, size)])
-    return split.transpose(*range(0, split.ndim, 2), *range(1, split.ndim, 2))
 
 
 def deliver(values: NDArray[Any], out: NDArray[Any]) -> None:

@@ -4,9 +4,9 @@ Each call that leaves the interpreter has to win its lock back, and on many core
 than decoding does. A bundle takes one read, one unshuffling and one copy to each tile.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from math import prod
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,15 @@ from numpy.typing import NDArray
 
 from clstream.graph.io import Task
 from clstream.graph.regions import Region, Shape, ceil_div, slices, whole
-from clstream.storage.buffers import by_chunk
 from clstream.storage.readers import ChunkReader, Index
-from clstream.storage.slabs import chunk_memory
 
 
 @dataclass(frozen=True)
 class BundleReader:
-    """For a pass whose tiles all need the same span of the last axis."""
+    """For a pass whose tiles all need the same span of the last axis.
+
+    It sees that axis as two: the column of chunks, and the place in a chunk.
+    """
 
     single: ChunkReader
     chunks: Shape
@@ -33,41 +34,51 @@ class BundleReader:
     _readers: dict[range, ChunkReader] = field(default_factory=dict)
 
     def read(self, region: Region, out: NDArray[Any]) -> list[Task]:
-        span, width = region[-1], self.chunks[-1]
+        span, width, tasks = region[-1], self.chunks[-1], []
         columns = range(span.start // width, ceil_div(span.stop, width))
-        return self._readers.setdefault(columns, self._reader(columns)).read(region, out)
+        reader = self._readers.setdefault(columns, self._reader(columns))
+        for part, across, within in _boxes(span, width):
+            target = out[..., part].reshape(*out.shape[:-1], len(across), len(within))
+            tasks += reader.read((*region[:-1], across, within), target)
+        return tasks
 
     def _reader(self, columns: range) -> ChunkReader:
         single, length = self.single, self.length
-        starts = [column * self.chunks[-1] for column in (*columns[::length], columns.stop)]
 
         def places(bundle: Index) -> list[Index]:
-            return [(*bundle[:-1], column) for column in columns[bundle[-1] * length :][:length]]
+            *row, number, _ = bundle
+            return [(*row, column) for column in columns[number * length :][:length]]
 
-        def blank(bundle: Index) -> Any:
-            fills = list(map(single.blank, places(bundle)))
-            return None if any(fill is None for fill in fills) else fills[0]
+        def count(bundle: Index) -> int:
+            return sum(single.blank(place) is None for place in places(bundle))
 
         return replace(
             single,
             key=(single.key, columns),
-            edges=(*single.edges[:-1], starts),
-            decode=lambda bundle: self._joined(places(bundle)),
-            blank=blank,
-            count=lambda bundle: sum(single.blank(place) is None for place in places(bundle)),
+            edges=(*single.edges[:-1], [*columns[::length], columns.stop], [0, self.chunks[-1]]),
+            decode=lambda bundle: np.moveaxis(self._stacked(places(bundle)), 0, -2),
+            blank=lambda bundle: None if count(bundle) else single.blank(places(bundle)[0]),
+            count=count,
         )
 
-    def _joined(self, places: list[Index]) -> NDArray[Any]:
-        shape = (*self.chunks[:-1], len(places) * self.chunks[-1])
-        joined = chunk_memory(prod(shape) * self.dtype.itemsize).view(self.dtype).reshape(shape)
-        parts = by_chunk(joined, self.chunks)[(0,) * (len(shape) - 1)]
+    def _stacked(self, places: list[Index]) -> NDArray[Any]:
         if (stack := self.decode(places)) is not None:
-            parts[...] = stack
-            return joined
-        for index, place in enumerate(places):
+            return stack
+        stack = np.empty((len(places), *self.chunks), self.dtype)
+        for place, target in zip(places, stack, strict=True):
             if (fill := self.single.blank(place)) is not None:
-                parts[index] = fill
+                target[...] = fill
             else:
                 chunk = self.single.decode(place)
-                parts[index][slices(whole(chunk.shape))] = chunk
-        return joined
+                target[slices(whole(chunk.shape))] = chunk
+        return stack
+
+
+def _boxes(span: range, width: int) -> Iterator[tuple[slice, range, range]]:
+    """A span's whole chunks and the parts at its ends, each as a slice, columns and places."""
+    inner = ceil_div(span.start, width) * width, span.stop // width * width
+    cuts = sorted({span.start, span.stop, *(at for at in inner if at in span)})
+    for start, stop in pairwise(cuts):
+        across = range(start // width, ceil_div(stop, width))
+        within = range(start % width, (stop - 1) % width + 1)
+        yield slice(start - span.start, stop - span.start), across, within

@@ -76,14 +76,13 @@ class Pipeline:
         return self._decode(stored, filter_mask, chunk_memory(self.chunk_bytes))
 
     def decode_all(self, stored: Sequence[Bytes]) -> Bytes:
-        """Chunks that every filter was applied to, as the rows of a temporary."""
+        """Chunks that every filter was applied to, as rows in memory of their own."""
         size, (first, settings) = len(stored) * self.chunk_bytes, self.filters[0]
-        rows = temporary("rows", size).reshape(len(stored), -1)
+        result = chunk_memory(size).reshape(len(stored), -1)
+        rows = temporary("rows", size).reshape(result.shape) if first == SHUFFLE else result
         for data, row in zip(stored, rows, strict=True):
             self._decode(data, int(first == SHUFFLE), row)
-        if first != SHUFFLE:
-            return rows
-        return filters.shuffle_decode(rows, settings, temporary("words", size).reshape(rows.shape))
+        return filters.shuffle_decode(rows, settings, result) if first == SHUFFLE else result
 
     def encode(self, chunk: NDArray[Any], out: Bytes) -> Bytes:
         """The stored form, with every filter applied, of a whole contiguous chunk.

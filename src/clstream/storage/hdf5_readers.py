@@ -61,45 +61,20 @@ class Storage:
         self, handle: Handle, cache: Cache, key: str, index: ChunkIndex, files: OpenFiles, at: Stamp
     ) -> Reader:
         """Chunks are read by position."""
-        pipeline = self.pipeline
-        assert pipeline
-        if not pipeline.filters:
+        assert self.pipeline
+        if not self.pipeline.filters:
             return _UnfilteredReader(self, index["offset"], files, at)
-
-        def stored(place: Index) -> tuple[int, Bytes]:
-            offset, size, mask = index.item(place)
-            if not 0 < size <= at.size - offset:
-                raise self._damaged(place, "it lies past the end of the file")
-            with files.raw(at) as file:
-                return mask, raw.read_extents(file, [(offset, size)])[0]
-
-        def bundle(places: list[Index]) -> NDArray[Any] | None:
-            """Whatever is out of the ordinary is left to the chunks' own decoding."""
-            extents = []
-            for offset, size, mask in map(index.item, places):
-                is_stored = offset and 0 < size <= at.size - offset
-                if mask or not is_stored or size == pipeline.chunk_bytes:
-                    return None
-                extents.append((offset, size))
-            with files.raw(at) as file:
-                data = raw.read_extents(file, extents)
-            try:
-                return pipeline.decode_all(data).view(self.dtype).reshape(-1, *self.chunks)
-            except ValueError:
-                return None
-
-        offsets = index["offset"]
+        chunks, offsets = _IndexedChunks(self, self.pipeline, index, files, at), index["offset"]
         single = ChunkReader(
             cache,
             key,
             regular_edges(self.shape, self.chunks),
-            partial(self._decoded, handle, stored),
+            partial(self._decoded, handle, chunks.stored),
             lambda place: None if offsets.item(place) else self.fill,
         )
-        length = cache.bundles.get(key, 1)
-        return (
-            BundleReader(single, self.chunks, self.dtype, length, bundle) if length > 1 else single
-        )
+        if (length := cache.bundles.get(key, 1)) == 1:
+            return single
+        return BundleReader(single, self.chunks, self.dtype, length, chunks.bundle)
 
     def _decoded(self, handle: Handle, stored: Stored, place: Index) -> NDArray[Any]:
         pipeline = self.pipeline
@@ -114,7 +89,7 @@ class Storage:
                     # whatever is in memory, and its plugins trust damaged headers.
                     plugins = any(number > FLETCHER32 for number, _ in pipeline.filters)
                     if plugins or isinstance(error, SizeError):
-                        raise self._damaged(place, error) from error
+                        raise self.damaged(place, error) from error
                     return self._library_chunk(handle, place, error)
         return self._library_chunk(handle, place, None)
 
@@ -123,7 +98,7 @@ class Storage:
             try:
                 return np.asarray(dataset[slices(chunk_region(place, self.shape, self.chunks))])
             except DAMAGE as error:
-                raise self._damaged(place, cause or error) from error
+                raise self.damaged(place, cause or error) from error
 
     def _fetched(self, handle: Handle, place: Index) -> tuple[int, bytes] | None:
         start = tuple(i * size for i, size in zip(place, self.chunks, strict=True))
@@ -150,11 +125,47 @@ class Storage:
         axes = zip(place, self.chunks, self.shape, strict=True)
         return any((i + 1) * size > n for i, size, n in axes)
 
-    def _damaged(self, place: Index, cause: object) -> JobError:
+    def damaged(self, place: Index, cause: object) -> JobError:
         where = show_region(chunk_region(place, self.shape, self.chunks))
         return JobError(
             f"{self.name}: the chunk at {where} is damaged ({cause}). Copy or write the file again."
         )
+
+
+@dataclass(frozen=True)
+class _IndexedChunks:
+    """Filtered chunks, read by position."""
+
+    storage: Storage
+    pipeline: Pipeline
+    index: ChunkIndex
+    files: OpenFiles
+    file: Stamp
+
+    def stored(self, place: Index) -> tuple[int, Bytes]:
+        offset, size, mask = self.index.item(place)
+        if not 0 < size <= self.file.size - offset:
+            raise self.storage.damaged(place, "it lies past the end of the file")
+        return mask, self._read([(offset, size)])[0]
+
+    def bundle(self, places: list[Index]) -> NDArray[Any] | None:
+        """None if any chunk is out of the ordinary: absent, damaged, or perhaps not filtered."""
+        extents = []
+        for offset, size, mask in map(self.index.item, places):
+            is_stored = offset and 0 < size <= self.file.size - offset
+            if mask or not is_stored or size == self.pipeline.chunk_bytes:
+                return None
+            extents.append((offset, size))
+        stored = self._read(extents)
+        try:
+            rows = self.pipeline.decode_all(stored)
+        except ValueError:
+            return None
+        return rows.view(self.storage.dtype).reshape(-1, *self.storage.chunks)
+
+    def _read(self, extents: list[tuple[int, int]]) -> list[Bytes]:
+        with self.files.raw(self.file) as opened:
+            return raw.read_extents(opened, extents)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream.errors import JobError
-from clstream.graph.io import TASK_BYTES, Task
+from clstream.graph.io import TASK_BYTES, TASKS_A_TILE, Task
 from clstream.graph.regions import Region, Shape, cut, dense_strides, part_of, shape_of
 from clstream.storage.buffers import Bytes, deliver, temporary
 from clstream.units import KIB
@@ -79,7 +79,7 @@ def _read_piece(layout: RawLayout, region: Region, out: NDArray[Any]) -> Piece:
     outer, span = _run(out.shape, strides, item, _CALL_BYTES)
     inner = out.shape[outer:]
     out_outer, out_span = _run(inner, out.strides[outer:], item, 0)
-    as_stored = layout.dtype == out.dtype and out.dtype.kind != "b" and span == prod(inner) * item
+    as_stored = _is_as_stored(layout, out) and span == prod(inner) * item
     direct = as_stored and (not out_outer or out_span >= _CALL_BYTES)
     offsets = _offsets(layout, region, outer)
     cost = len(offsets) * max(span, _CALL_BYTES)
@@ -91,6 +91,10 @@ def _read_piece(layout: RawLayout, region: Region, out: NDArray[Any]) -> Piece:
     over: Callable[..., NDArray[Any]] = np.ndarray
     stored = partial(over, out.shape, layout.dtype, strides=(*steps, *strides[outer:]))
     return Piece(cost, partial(_read_and_copy, offsets, span, stored, out))
+
+
+def _is_as_stored(layout: RawLayout, array: NDArray[Any]) -> bool:
+    return layout.dtype == array.dtype and array.dtype.kind != "b"
 
 
 def _read_straight(offsets: list[int], parts: list[NDArray[Any]], file: RawFile) -> None:
@@ -179,6 +183,9 @@ def _pieces(
     # Gaps that are read take memory, and the plan allows a reader no more than the tile's size.
     has_gaps = outer < _run(array.shape, strides, cost, 0)[0]
     most = min(TASK_BYTES, array.nbytes) if has_gaps else TASK_BYTES
+    if not (outer or has_gaps) and array.flags.c_contiguous and _is_as_stored(layout, array):
+        # One run, moved with no scratch: fewer calls leave the interpreter's lock free more often.
+        most = max(most, array.nbytes // TASKS_A_TILE)
     lengths = [1] * len(region)
     for axis in reversed(range(len(region))):
         step = strides[axis] if axis >= outer else max(cost, _CALL_BYTES)

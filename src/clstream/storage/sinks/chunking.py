@@ -24,7 +24,7 @@ from clstream.graph.regions import (
     slab_shape,
     whole,
 )
-from clstream.storage.buffers import Bytes, by_chunk, temporary
+from clstream.storage.buffers import Bytes, temporary
 from clstream.storage.filters import room_for
 
 
@@ -64,19 +64,22 @@ class Chunking:
         values = part_of(data, inside, region)
         if inside != batch:
             values = np.pad(values, [(0, n) for n in map(sub, shape_of(batch), values.shape)])
-        rows = _packed(by_chunk(values, self.chunks)).reshape(-1, prod(self.chunks))
+        rows = _as_rows(values, self.chunks)
         outs = temporary("encoded", len(rows) * room_for(rows[0].nbytes)).reshape(len(rows), -1)
-        return {
-            chunk: self.codec(
-                row if self.padded else row[: size_of(overlap(chunk, inside))], out
-            ).data
-            for chunk, row, out in zip(cut(batch, self.chunks), rows, outs, strict=True)
-        }
+        encoded = {}
+        for chunk, row, out in zip(cut(batch, self.chunks), rows, outs, strict=True):
+            kept = size_of(chunk if self.padded else overlap(chunk, inside))
+            encoded[chunk] = self.codec(row[:kept], out).data
+        return encoded
 
 
-def _packed(values: NDArray[Any]) -> NDArray[Any]:
-    if values.flags.c_contiguous:
-        return values
-    packed = temporary("chunks", values.nbytes).view(values.dtype).reshape(values.shape)
-    np.copyto(packed, values)
-    return packed
+def _as_rows(values: NDArray[Any], chunks: Shape) -> NDArray[Any]:
+    """Whole chunks, each flattened to a row, with one copy at most."""
+    axes = zip(values.shape, chunks, strict=True)
+    split = values.reshape([part for length, size in axes for part in (length // size, size)])
+    stack = split.transpose(*range(0, split.ndim, 2), *range(1, split.ndim, 2))
+    if not stack.flags.c_contiguous:
+        packed = temporary("chunks", stack.nbytes).view(stack.dtype).reshape(stack.shape)
+        np.copyto(packed, stack)
+        stack = packed
+    return stack.reshape(-1, prod(chunks))

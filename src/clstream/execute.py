@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any, Protocol
 
@@ -70,11 +71,7 @@ class Job:
             listeners = [Reporter(report, limits.threads), _print_notices, *listeners]
             if progress.wanted(options.progress):
                 listeners.append(stack.enter_context(closing(progress.Progress())))
-
-            def publish(event: Event) -> None:
-                for listener in listeners:
-                    listener(event)
-
+            publish = partial(_tell, listeners)
             ledger = stack.enter_context(
                 Ledger(delivery, scratch=options.scratch, sync=options.sync)
             )
@@ -82,17 +79,15 @@ class Job:
                 publish(Notice(text))
             while True:
                 try:
-                    values = Runner(course, ledger, publish).run(
-                        site.streamer(course, ledger, publish)
-                    )
+                    streamer = site.streamer(course, ledger, publish)
+                    values = Runner(course, ledger, publish).run(streamer)
                     break
                 except OutOfMemoryError as error:
-                    limits = replace(limits, device_memory=course.device_bytes // 2)
-                    course = self._smaller(delivery, site, limits, error, publish)
+                    course = self._halved(course, delivery, site, error)
                     report.planned_device_bytes, report.passes = course.device_bytes, 0
-            for _, sink in course.goals:
-                if sink and (count := ledger.nans(sink)):
-                    publish(Notice(_lost_nans(sink, count), warning=True))
+                    publish(_went_on(course))
+            for warning in _lost_nans(course, ledger):
+                publish(warning)
             ledger.publish()
         report.values = dict(
             zip(self._values, map(_returned, self._values.values(), values), strict=True)
@@ -125,17 +120,12 @@ class Job:
         site.check(course)
         return course
 
-    def _smaller(
-        self, delivery: Delivery, site: Site, limits: Limits, error: Exception, publish: Listener
-    ) -> Course:
+    def _halved(self, course: Course, delivery: Delivery, site: Site, error: Exception) -> Course:
+        limits = replace(site.limits, device_memory=course.device_bytes // 2)
         try:
-            course = self._course(delivery, site, limits)
+            return self._course(delivery, site, limits)
         except BudgetError:
             raise JobError(f"{error} Close other programs that use it, and run again.") from error
-        size = show_bytes(course.device_bytes)
-        text = f"The device had less free memory than planned, so the job went on with {size}."
-        publish(Notice(text, warning=True))
-        return course
 
 
 def _sources(nodes: list[Node]) -> list[Source]:
@@ -166,11 +156,25 @@ def _already_done(delivery: Delivery) -> list[str]:
     return sorted(f"{sink.name} already holds this result." for sink in delivery.done)
 
 
-def _lost_nans(sink: Sink, count: int) -> str:
-    return (
-        f"{sink.name}: {count:,} NaN{'s' * (count > 1)} became 0 in {sink.dtype}. "
-        "Give the output a fill_value, or a float dtype."
-    )
+def _went_on(course: Course) -> Notice:
+    size = show_bytes(course.device_bytes)
+    text = f"The device had less free memory than planned, so the job went on with {size}."
+    return Notice(text, warning=True)
+
+
+def _lost_nans(course: Course, ledger: Ledger) -> Iterator[Notice]:
+    for _, sink in course.goals:
+        if sink and (count := ledger.nans(sink)):
+            text = (
+                f"{sink.name}: {count:,} NaN{'s' * (count > 1)} became 0 in {sink.dtype}. "
+                "Give the output a fill_value, or a float dtype."
+            )
+            yield Notice(text, warning=True)
+
+
+def _tell(listeners: Sequence[Listener], event: Event) -> None:
+    for listener in listeners:
+        listener(event)
 
 
 def _say_once(text: str) -> None:

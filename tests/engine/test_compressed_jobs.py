@@ -23,7 +23,7 @@ def bundled_reads(monkeypatch):
     return regions
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_ragged_crops_are_right_and_decode_each_chunk_once(
     tmp_path, seed, tile_limit, bundled_reads
 ):

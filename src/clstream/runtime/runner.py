@@ -73,34 +73,41 @@ class Runner:
     def _scratch(self, node: Node) -> Sink:
         return self._ledger.scratch_sink(node.key, node.shape, node.dtype)
 
+    def _target(self, node: Node, sink: Sink | None, needed: set[Node]) -> Target:
+        missing = self._missing(node, sink, needed)
+        if sink or (missing and node not in self._schedule.in_memory):
+            return Target(node, sink or self._scratch(node), missing)
+        return Target(node, np.empty(node.shape if missing else 0, node.dtype), missing)
+
     def _run_pass(self, number: int, sweep: Pass, needed: set[Node], streamer: Streamer) -> None:
-        targets = []
-        for node, sink in sweep.targets:
-            missing = self._missing(node, sink, needed)
-            if sink or (missing and node not in self._schedule.in_memory):
-                targets.append(Target(node, sink or self._scratch(node), missing))
-            else:
-                targets.append(
-                    Target(node, np.empty(node.shape if missing else 0, node.dtype), missing)
-                )
+        targets = [self._target(node, sink, needed) for node, sink in sweep.targets]
         regions = _covering([region for t in targets for region in t.missing], sweep)
+        self._announce(number, sweep, regions)
+        decoded = peak = 0
+        for region in regions:
+            finished = streamer(sweep, region, self._results.supplies(sweep.routine), targets)
+            decoded, peak = decoded + finished.chunks_decoded, max(peak, finished.peak_device_bytes)
+        for target in targets:
+            if target.missing:
+                self._keep(target)
+        self._publish(PassFinished(decoded, peak))
+
+    def _announce(self, number: int, sweep: Pass, regions: list[Region]) -> None:
         size, left = size_of(whole(sweep.grid.domain)), sum(map(size_of, regions))
         resumed = max(1, sweep.tiles - sum(map(sweep.grid.count, regions))) if left < size else 0
         total, done = size * sweep.weight, (size - left) * sweep.weight
         self._publish(
             PassStarted(number, len(self._course.passes), sweep.purpose, total, done, resumed)
         )
-        decoded = peak = 0
-        for region in regions:
-            finished = streamer(sweep, region, self._results.supplies(sweep.routine), targets)
-            decoded, peak = decoded + finished.chunks_decoded, max(peak, finished.peak_device_bytes)
-        for node, place, missing in targets:
-            if missing and not isinstance(place, Sink):
-                self._results.values[node] = place
-                self._ledger.save(node.key, place)
-            elif missing and isinstance(node, Reduce) and isinstance(place, Sink):
-                self._ledger.finished(place, whole(node.shape))
-        self._publish(PassFinished(decoded, peak))
+
+    def _keep(self, target: Target) -> None:
+        """Record what is whole only at the end of its pass: a result in memory, or a reduction."""
+        node, place, _ = target
+        if not isinstance(place, Sink):
+            self._results.values[node] = place
+            self._ledger.save(node.key, place)
+        elif isinstance(node, Reduce):
+            self._ledger.finished(place, whole(node.shape))
 
     def _drop(self, had: set[Node], later: Sequence[Pass]) -> None:
         """Free the intermediate results that nothing later uses."""

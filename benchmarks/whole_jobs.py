@@ -42,7 +42,6 @@ def of_clstream(job, folder, frames, sync, repeats):
 def of_peer(peer, job, folder, frames):
     """Its rates without and with sync. Checks that its result is clstream's."""
     is_slow = job.name == "gzip" or (peer is peers.dask_scipy and job.halo)
-    is_slow = is_slow or (peer is not peers.dask_scipy and job.name == "stats")
     slab = min(frames, volumes.frames_in(SLAB_IF_SLOW if is_slow else SLAB))
     if peer is not peers.dask_scipy:
         warm_up = peers.OnGpu(job, [np.full((1, 1), value, "f4") for value in (0, 1)])

@@ -81,6 +81,48 @@ def test_the_place_is_in_the_whole_array(tile_limit):
     assert_array_equal(places[2::2, [7, 1]].compute(), right[2::2, [7, 1]])
 
 
+INCLUDING = """
+#include "parts/gain.h" /* a comment that
+    #include "runs.on" */
+#include <parts/gain.h>
+#ifdef __CUDACC__
+#include <cuda.h>
+#endif
+__kernel void scale(__global const float *x, __global float *out) {
+    out[get_global_id(0)] = gain() * x[get_global_id(0)];
+}"""
+
+
+@pytest.fixture
+def including(tmp_path):
+    (tmp_path / "parts").mkdir()
+    gain = '#pragma once\n#include "value.h"\nfloat gain(void) { return VALUE; }'
+    (tmp_path / "parts/gain.h").write_text(gain)
+    (tmp_path / "scale.cl").write_text(INCLUDING)
+    return tmp_path / "scale.cl"
+
+
+def test_editing_a_header_makes_another_job(tmp_path, including):
+    header, target = tmp_path / "parts/value.h", tmp_path / "out.h5::x"
+    np.save(tmp_path / "x.npy", X)
+    header.write_text('#include "gain.h"\n#define VALUE 2')
+    cs.kernel(including)(cs.open(tmp_path / "x.npy")).store(target)
+    header.write_text("#define VALUE 3")
+    edited = cs.kernel(including)(cs.open(tmp_path / "x.npy"))
+    with pytest.raises(InputError, match="not known to be this job's result"):
+        edited.store(target)
+    assert_array_equal(cs.open(target).compute(), 2.0 * X)
+    assert_array_equal(edited.compute(), 3.0 * X)
+
+
+def test_an_error_in_a_header_names_the_header(tmp_path, including):
+    with pytest.raises(InputError, match=r"gain\.h:2:.*value\.h does not exist"):
+        cs.kernel(including)(X).compute()
+    (tmp_path / "parts/value.h").write_text("#define VALUE 2\n\nflaot other;")
+    with pytest.raises(InputError, match=r"value\.h:3:.*flaot"):
+        cs.kernel(including)(X).compute()
+
+
 def test_a_compile_error_shows_the_users_file_and_line(tmp_path):
     path = tmp_path / "mine.cl"
     text = SOURCE.replace("CLS_SHAPE(1)", "widht")

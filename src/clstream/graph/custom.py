@@ -1,12 +1,18 @@
 """The node for a user's own kernel."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 from clstream.graph.links import Link, Links, whole_links
 from clstream.graph.nodes import DType, Need, Node, node_kind
 from clstream.graph.regions import Shape
 from clstream.graph.windows import Mode, halo_link
+
+
+class Line(NamedTuple):
+    place: str
+    """Its file and number, as messages show them."""
+    text: str
 
 
 @dataclass(frozen=True)
@@ -21,8 +27,8 @@ class Signature:
     """A kernel's text, and what was read from its declaration."""
 
     text: str
-    file: str
-    """What compile errors call the text."""
+    places: tuple[str, ...]
+    """Where each of its lines comes from."""
     name: str
     parameters: tuple[Parameter, ...]
     closes_at: int

@@ -1,12 +1,12 @@
 """Reading a kernel's name and parameters from its OpenCL text."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from clstream.errors import InputError, UnsupportedError, suggestion
-from clstream.graph.custom import Parameter, Signature
+from clstream.graph.custom import Line, Parameter, Signature
 
 _COMMENT_OR_TEXT = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)")
@@ -19,12 +19,14 @@ _TYPES = {
 
 
 def parse_signature(
-    text: str, file: str, name: str | None, length: str | None, whole: Collection[str]
+    lines: Sequence[Line], name: str | None, length: str | None, whole: Collection[str]
 ) -> Signature:
+    text, places = "\n".join(line.text for line in lines), tuple(line.place for line in lines)
+    file = places[0].rpartition(":")[0]
     code = without_comments(text)
     kernels = {found[1]: found for found in _KERNEL.finditer(code)}
     chosen = kernels[_chosen_name(kernels, name, file)]
-    where = f"{file}:{text.count(chr(10), 0, chosen.start()) + 1}: kernel '{chosen[1]}'"
+    where = f"{places[text.count(chr(10), 0, chosen.start())]}: kernel '{chosen[1]}'"
     declared = [part for part in chosen[2].split(",") if part.strip() not in ("", "void")]
     parameters = tuple(_parameter(part, where, length, whole) for part in declared)
     _check_roles(parameters, where, length, whole)
@@ -32,7 +34,7 @@ def parse_signature(
     for other, found in kernels.items():
         if found is not chosen and len(re.findall(rf"\b{other}\s*\(", code)) == 1:
             text = _without_kernel(text, code, found)
-    return Signature(text, file, chosen[1], parameters, chosen.end(2))
+    return Signature(text, places, chosen[1], parameters, chosen.end(2))
 
 
 def without_comments(text: str) -> str:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from clstream.graph.labels import broadcast_labels
 from clstream.graph.nodes import Node, literal
 from clstream.graph.regions import Shape
 from clstream.ops.declarations import parse_signature, without_comments
+from clstream.ops.includes import kernel_lines
 from clstream.ops.placement import check_length, parse_modes, per_axis
 
 
@@ -140,21 +140,11 @@ def kernel(
     array([1.5, 3. ], dtype=float32)
     """
     tables = [whole] if isinstance(whole, str) else list(whole)
-    signature = parse_signature(*_text_and_file(source_or_path), name, length, tables)
+    signature = parse_signature(kernel_lines(source_or_path), name, length, tables)
     parse_modes(mode, range(len(mode) if is_sequence(mode) else 1))
     if halo is None and "CLS_AT" in without_comments(signature.text):
         raise InputError(f"Kernel '{signature.name}' uses CLS_AT. Say how far it reaches: halo=1.")
     return Kernel(signature, None if halo is None else _parse_halo(halo), mode, cval)
-
-
-def _text_and_file(source: str | os.PathLike[str]) -> tuple[str, str]:
-    if isinstance(source, str) and ("{" in source or "\n" in source):
-        return source, "<kernel>"
-    path = Path(source).expanduser()
-    try:
-        return path.read_text(encoding="utf-8-sig", errors="replace"), str(path)
-    except OSError as error:
-        raise InputError(f"Cannot read the kernel file {path}: {error.strerror}.") from None
 
 
 def _parse_halo(halo: Any) -> int | Shape:

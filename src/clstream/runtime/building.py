@@ -36,7 +36,7 @@ def _users_mistake(kernel: CustomKernel, log: str) -> InputError:
     for before, line, text in re.findall(r"^(.*?):(\d+):\d+\S*(.*)$", log, re.M):
         if "error" in before + text and 0 < (number := kernel.users_line(int(line))) <= len(lines):
             messages += [
-                f"{signature.file}:{number}: {text.strip()}",
+                f"{signature.places[number - 1]}: {text.strip()}",
                 f"    {lines[number - 1].strip()}",
             ]
     details = "\n".join(messages) or log

@@ -1,0 +1,63 @@
+"""A kernel's text with its headers written in.
+
+Left to the compiler, a header would be no part of a job's fingerprint and would not reach workers.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from clstream.errors import InputError
+from clstream.graph.custom import Line
+from clstream.ops.declarations import without_comments
+
+_DIRECTIVE = re.compile(r"\s*#\s*(include|pragma\s+once)\b")
+_HEADER = re.compile(r'\s*["<]([^">]+)[">]')
+
+
+def kernel_lines(source: str | os.PathLike[str]) -> list[Line]:
+    if isinstance(source, str) and ("{" in source or "\n" in source):
+        return list(_lines(source, Path("<kernel>"), set()))
+    path = Path(source).expanduser()
+    return list(_lines(_read(path), path, set()))
+
+
+def _lines(text: str, file: Path, closed: set[Path]) -> Iterator[Line]:
+    """`closed` holds the files that are being included, or have asked to be so only once."""
+    is_once = False
+    closed.add(file.resolve())
+    pairs = zip(text.split("\n"), without_comments(text).split("\n"), strict=True)
+    for number, (line, code) in enumerate(pairs, 1):
+        place = f"{file}:{number}"
+        if not (directive := _DIRECTIVE.match(code)):
+            yield Line(place, line)
+            continue
+        rest = directive.end()
+        # What stands around the directive may end or begin a comment.
+        yield Line(place, line[: code.index("#")])
+        if directive[1] != "include":
+            is_once = True
+        elif named := _HEADER.match(line, rest):
+            rest = named.end()
+            yield from _header(file.parent / named[1], place, closed)
+        else:
+            raise InputError(f'{place}: spell out the header\'s name, as in #include "gain.h".')
+        yield Line(place, line[rest:])
+    if not is_once:
+        closed.remove(file.resolve())
+
+
+def _header(path: Path, place: str, closed: set[Path]) -> Iterator[Line]:
+    if not path.is_file():
+        # It may stand in an #if that is false.
+        yield Line(place, f'#error "the header {path} does not exist"')
+    elif path.resolve() not in closed:
+        yield from _lines(_read(path), path, closed)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise InputError(f"Cannot read the kernel file {path}: {error.strerror}.") from None

@@ -11,6 +11,7 @@ import numpy as np
 from clstream.errors import InputError
 from clstream.graph.labels import Dimension
 from clstream.storage import codecs
+from clstream.storage.hdf5_filters import register_for_writing
 from clstream.storage.metadata import dimension, plain
 from clstream.storage.sinks.axes import OUR_DIMENSION, Axis, named_axes
 from clstream.storage.sinks.base import FileSink
@@ -89,7 +90,7 @@ def create_dataset(file: h5py.File, sink: FileSink) -> h5py.Dataset:
     compression = sink.request.compression
     for number, settings in compression.filters(sink.dtype.itemsize) if compression else ():
         if number not in (codecs.GZIP, codecs.SHUFFLE):
-            import hdf5plugin  # noqa: F401  (it registers the filters)
+            register_for_writing(number)
         # The filters fill in the settings that follow from the dataset.
         given = {codecs.SHUFFLE: (), codecs.BITSHUFFLE: settings[3:]}.get(number, settings)
         creation.set_filter(number, h5py.h5z.FLAG_OPTIONAL, given)

@@ -6,6 +6,8 @@ from typing import TypeVar
 
 _Error = TypeVar("_Error", bound="ClstreamError")
 
+RESUMING = "Finished tiles are kept: the same command continues a job that writes files."
+
 
 class ClstreamError(Exception):
     """Base of every error that clstream raises on purpose."""

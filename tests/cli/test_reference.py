@@ -33,7 +33,7 @@ def test_inspect_lists_locations_with_the_largest_last(clstream, raw):
         ("scan.h5::/data", "6 x 20 x 30 uint16, 7 KiB"),
     ]
     assert entries["scan.h5::/title"] == "text or objects, not numbers"
-    assert "absent.h5, which is missing" in entries["scan.h5::/gone"]
+    assert entries["scan.h5::/gone"].startswith("It is a link into absent.h5, which is missing")
     assert "cannot be read" in entries["scan.h5::/z"]
     assert cs.open(list(entries)[-2]).shape == (20, 30)
     assert clstream("inspect scan.h5::/data").stdout.count("scan.h5") == 1

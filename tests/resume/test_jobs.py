@@ -58,7 +58,7 @@ def source(tmp_path, tile_limit):
     return tmp_path / "in.npy"
 
 
-def stop_halfway(output):
+def stop_halfway(output, **options):
     written = []
 
     def listener(event):
@@ -68,7 +68,7 @@ def stop_halfway(output):
                 raise Stop
 
     with pytest.raises(Stop):
-        api.job([output], {}, Options()).run([listener])
+        api.job([output], {}, Options(**options)).run([listener])
 
 
 @pytest.mark.parametrize("kind", ["hdf5", "hdf5 extended gzip", "zarr sharded", "npy", "frames"])
@@ -120,6 +120,16 @@ def test_finished_passes_and_the_count_of_nans_are_kept(tmp_path, source):
         assert cs.store(output).bytes_read < VALUES.nbytes
     expected = np.rint(np.sqrt(np.where(below, 0, VALUES - np.percentile(VALUES, 10))))
     np.testing.assert_array_equal(read(tmp_path / "out.npy"), expected)
+    assert leftovers(tmp_path) == []
+
+
+def test_finding_the_result_done_clears_up_after_an_abandoned_repeat(tmp_path, source):
+    x = cs.open(source)
+    output = cs.Output(x - x.mean(), tmp_path / "out.npy")
+    cs.store(output)
+    stop_halfway(output, overwrite=True)
+    assert (tmp_path / "out.npy.partial.scratch").exists()
+    assert cs.store(output).bytes_written == 0
     assert leftovers(tmp_path) == []
 
 

@@ -51,6 +51,7 @@ def refusal(location):
         ("scna.h5::/x", "scna.h5 does not exist. Did you mean 'scan.h5'?"),
         ("s3://bucket/scan.h5", "'s3://' is reserved"),
         ("frames/*.tif", "No file matches frames/*.tif"),
+        ("*.h5::/exchange/data", "patterns are for TIFF frames, and scan.h5 is another"),
         (".", "is a folder, but not a Zarr store"),
     ],
 )

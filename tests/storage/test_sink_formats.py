@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 
 import h5py
 import numpy as np
@@ -38,6 +39,20 @@ def test_compression_shrinks_the_output(tmp_path, name, compression, level):
     store(f"{tmp_path}/{name}", values, compression=compression, level=level)
     np.testing.assert_array_equal(read(f"{tmp_path}/{name}"), values)
     assert sum(f.stat().st_size for f in tmp_path.rglob("*") if f.is_file()) < values.nbytes / 4
+
+
+AFTER_NETCDF = """
+import netCDF4, h5py, numpy as np, clstream as cs
+for name in ("blosc", "zstd", "bitshuffle", "blosc"):
+    cs.asarray(np.arange(9000)).store("out.h5::x", compression=name, overwrite=True)
+    with h5py.File("out.h5") as file:
+        assert file["x"][:].tolist() == list(range(9000))
+"""
+
+
+def test_netcdf4s_own_plugins_do_not_spoil_writing(tmp_path, monkeypatch):
+    monkeypatch.delenv("HDF5_PLUGIN_PATH", raising=False)
+    subprocess.run([sys.executable, "-c", AFTER_NETCDF], cwd=tmp_path, check=True)
 
 
 def test_hdf5_is_contiguous_unless_asked_and_states_its_filters(tmp_path):
@@ -192,6 +207,11 @@ def test_default_chunks():
     [
         ("out.h5", {}, "name the dataset"),
         ("out.h5::/", {}, "name the dataset"),
+        ("$SCRATCH/out.h5::/x", {}, "variables are not expanded"),
+        ("results\\out.npy", {}, "separated by '/'"),
+        ("out.h5:/x", {}, "two colons"),
+        ("out.h5:x", {}, "two colons"),
+        ("out.h5::/x", {"compression": "none"}, "or leave it out"),
         ("out.npy::/x", {}, "one unnamed array"),
         ("out.npy", {"compression": "gzip"}, "has no compression"),
         ("out.tif", {"chunks": 2}, "has no chunks"),

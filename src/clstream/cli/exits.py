@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import click
 
 from clstream.cli.printing import echo_json
-from clstream.errors import ClstreamError, InputError
+from clstream.errors import RESUMING, ClstreamError, InputError
 
 FAILED, REFUSED = 1, 2
 _STOPPING = (signal.SIGINT, signal.SIGTERM)
@@ -43,8 +43,7 @@ class Program(click.Group):
         except (ClstreamError, OSError) as error:
             _end(ctx, str(error), FAILED)
         except Interrupted as stop:
-            is_run = ctx.invoked_subcommand == "run"
-            advice = " Finished tiles are kept: the same command continues the job." * is_run
+            advice = f" {RESUMING}" if ctx.invoked_subcommand == "run" else ""
             _end(ctx, f"Stopped by {stop.signal.name}.{advice}", 128 + stop.signal)
         except Exception as error:
             _tell_json(ctx, repr(error), FAILED)

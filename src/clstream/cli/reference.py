@@ -4,6 +4,7 @@ import json
 import textwrap
 from inspect import Parameter, getdoc, signature
 from math import prod
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -72,7 +73,7 @@ def _nbytes(listing: "Listing") -> int:
 
 
 def _facts(listing: "Listing") -> str:
-    problem = listing.problem.replace(listing.location, "It")
+    problem = listing.problem.replace(f"{Path(listing.location).absolute()} ", "It ")
     if listing.shape is None or listing.dtype is None:
         return problem
     if listing.dtype.kind in "OSUT":

@@ -10,7 +10,7 @@ import dask
 from dask.system import CPU_COUNT
 
 from clstream.device import discovery
-from clstream.errors import InputError, JobError
+from clstream.errors import RESUMING, InputError, JobError
 from clstream.options import Options
 from clstream.runtime.local import LocalSite
 from clstream.storage.extras import require
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 # A terminal sends Ctrl-C to the workers too, but it is for the client to stop them.
 _DEAF = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
-_ADVICE = "Finished tiles are kept: the same command continues the job."
 
 
 @contextmanager
@@ -45,12 +44,12 @@ def cluster_site(
             raise JobError(
                 f"{error.allowed_failures + 1} workers in a row died on one task, the last at "
                 f"{error.last_worker.address}. If they ran out of memory, lower host_memory. "
-                f"{_ADVICE}"
+                f"{RESUMING}"
             ) from error
         except Exception as error:
             # A client that has lost its scheduler fails in all sorts of ways.
             if client.status != "running" or isinstance(error, CancelledError | CommClosedError):
-                raise JobError(f"The scheduler was lost, or dropped the job. {_ADVICE}") from error
+                raise JobError(f"The scheduler was lost, or dropped the job. {RESUMING}") from error
             raise
 
 

@@ -24,6 +24,7 @@ _INSTEAD = {
     "len": " Write x.shape[0].",
     "round": " Write rint(x).",
     "pow": " Write x ** y.",
+    **dict.fromkeys(("label", "zoom", "fft"), " Labelling, resampling and FFTs are not offered."),
 }
 
 

@@ -29,7 +29,7 @@ from clstream.runtime.records import (
 )
 from clstream.storage.delivery import being_written
 from clstream.storage.sinks.base import Destination, FileSink, Part, PartWriter, Places, Receipt
-from clstream.storage.sinks.disk import writing
+from clstream.storage.sinks.disk import remove, writing
 
 
 @dataclass
@@ -271,6 +271,7 @@ def finish_publishing(destination: Destination[Any]) -> None:
             # The journal may as well be that of another job, which adds to the same file.
             if journal.is_empty or is_for(first_record(journal.path), destination):
                 destination.tidy()
+                remove(destination.scratch)
                 is_over = True
         finally:
             journal.close(remove=is_over)

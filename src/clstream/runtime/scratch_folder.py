@@ -37,7 +37,7 @@ class ScratchFolder:
         self._job = _digest(sorted(map(str, fingerprints))) if self.is_kept else uuid4().hex
         scratch = scratch and scratch.expanduser().absolute()
         if delivery.destinations:
-            beside = with_ending(delivery.destinations[0].partial, ".scratch")
+            beside = delivery.destinations[0].scratch
             self._home = scratch / f"{_digest(beside)}.{beside.name}" if scratch else beside
         else:
             self._home = (scratch or Path(tempfile.gettempdir())) / f"clstream-{self._job}"

@@ -10,7 +10,8 @@ import numpy as np
 from clstream.errors import ClstreamError, InputError
 from clstream.graph.regions import Shape, whole
 from clstream.storage.file_source import FileSource, FlatSource
-from clstream.storage.formats import matching
+from clstream.storage.formats import format_of, matching
+from clstream.storage.locations import Location
 from clstream.storage.metadata import Entry, checked_dtype, no_such_array, only_array
 from clstream.storage.mosaic import MosaicSource, Part
 from clstream.storage.raw import RawLayout
@@ -43,6 +44,11 @@ def tiff_source(path: Path, inner: str | None, alone: bool = False) -> FileSourc
 
 def frames_source(pattern: Path, inner: str | None) -> MosaicSource:
     paths = matching(pattern)
+    if format_of(Location(paths[0])) != "tiff":
+        raise InputError(
+            f"{pattern}: patterns are for TIFF frames, and {paths[0].name} is another format. "
+            "Open each file by its name, and join them with `concatenate`."
+        )
     try:
         frames = [tiff_source(path, inner) for path in paths]
     except SpansFilesError:

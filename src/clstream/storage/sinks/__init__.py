@@ -1,6 +1,7 @@
 """From what a user names or hands over to a sink. A format's library is imported on first use."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,11 @@ from clstream.storage.sinks.arrays import array_dtype, array_sink
 from clstream.storage.sinks.settings import Lengths, Request, compression_of, fill_of, lengths_of
 
 _TIFF_SUFFIXES = (".tif", ".tiff")
+_SLIPS = {
+    r"^\$\w": "variables are not expanded in locations. Write the path in full",
+    r"\\": "folders are separated by '/'",
+    r":$|\.[A-Za-z]\w*:": "an array's name follows two colons, as in 'out.h5::/data'",
+}
 
 
 def target_dtype(target: Any) -> np.dtype[Any] | None:
@@ -47,6 +53,7 @@ def make_sink(
         fill_of("The open array", fill_value, dtype)
         return array_sink(target, shape, dtype)
     where = parse_location(target)
+    _refuse_slips(where)
     name = str(where)
     request = Request(
         name=name,
@@ -60,6 +67,14 @@ def make_sink(
         fill_value=fill_of(name, fill_value, dtype),
     )
     return _file_sink(where, request)
+
+
+def _refuse_slips(where: Location) -> None:
+    """Missing folders are made, so a slip would put the output where nobody looks for it."""
+    for path in (where.path, *where.path.parents):
+        for pattern, remedy in _SLIPS.items():
+            if re.search(pattern, path.name) and not os.path.lexists(path):
+                raise InputError(f"{where} would make '{path.name}': {remedy}.")
 
 
 def _file_sink(where: Location, request: Request) -> Sink:

@@ -105,6 +105,11 @@ class Destination(ABC, Generic[S]):
     def journal(self) -> Path:
         return with_ending(self.partial, ".journal")
 
+    @property
+    def scratch(self) -> Path:
+        """Where intermediate results go by default, if this is a job's first output."""
+        return with_ending(self.partial, ".scratch")
+
     @abstractmethod
     def create(self, attempt: str) -> dict[S, int]:
         """Make the partial. Gives for each sink an address in it that later steps need."""

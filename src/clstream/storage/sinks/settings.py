@@ -134,7 +134,8 @@ def compression_of(name: str, given: Any, level: Any, shuffle: Any) -> Compressi
     if not isinstance(given, str) or given not in _LEVELS:
         hint = suggestion(str(given).lower(), _LEVELS)
         raise InputError(
-            f"{name}: there is no compression {given!r}.{hint} Use one of {', '.join(_LEVELS)}."
+            f"{name}: there is no compression {given!r}.{hint} "
+            f"Use one of {', '.join(_LEVELS)}, or leave it out."
         )
     default, levels = _LEVELS[given]
     if level is not None and not (_is_whole(level) and level in levels):

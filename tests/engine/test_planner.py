@@ -107,7 +107,10 @@ def test_chunks_are_bundled_only_where_tiles_span_the_last_axis():
     (sweep,) = passes(cs.gaussian_filter(x, 2), limits=replace(CARD, threads=16))
     assert (sweep.grid.tile[2], *sweep.bundles.values()) == (2048, 4)
     narrower = replace(sweep, grid=sweep.grid.halved(2))
-    assert list(narrower.bundles.values()) == [1]
+    uncached = replace(sweep, limits=replace(CARD, host_memory=sweep.layout.staging_bytes))
+    (two_spans,) = passes(x[..., 128:] - x[..., :-128])
+    for other in (narrower, uncached, two_spans):
+        assert list(other.bundles.values()) == [1]
 
 
 def test_a_petabyte_is_planned_without_listing_its_tiles():

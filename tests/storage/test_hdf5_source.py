@@ -188,6 +188,14 @@ def test_a_flipped_byte_names_its_chunk(path, filters, bundle):
         read(source, cache=ChunkCache(0, {source.token: bundle}))
 
 
+def test_a_chunk_too_short_for_its_checksum_is_damaged(path):
+    with h5py.File(path, "w") as file:
+        dataset = file.create_dataset("x", (100,), "i4", chunks=(100,), fletcher32=True)
+        dataset.id.write_direct_chunk((0,), b"ab")
+    with pytest.raises(JobError, match="too short to hold a checksum"):
+        read(open_source(path))
+
+
 def test_a_short_chunk_is_not_padded_with_stray_memory(path):
     with h5py.File(path, "w") as file:
         dataset = file.create_dataset("x", (100,), "i4", chunks=(100,), compression="gzip")

@@ -68,11 +68,8 @@ class Pass:
     @cached_property
     def bundles(self) -> dict[str, int]:
         """How many chunks of each source are decoded as one, by its token."""
-        lengths: dict[str, int] = {}
-        for step, source in self.reads:
-            length = self._bundle(step, source)
-            lengths[source.token] = min(length, lengths.get(source.token, length))
-        return lengths
+        # A bundle at a tile's end is copied in parts, so it has to be cached between them.
+        return {s.token: self._bundle(s) if d.cache_bytes else 1 for s, d in self.decodings}
 
     @property
     def cache_bytes(self) -> int:
@@ -111,12 +108,14 @@ class Pass:
         sizes = (s.dtype.itemsize for s in self.sinks if s and not grid.is_aligned(s.unit))
         return min(grid.cells, self.layout.slots) * prod(grid.cell) * sum(sizes)
 
-    def _bundle(self, step: Step, source: Source) -> int:
-        """Tiles can share bundles only if they all need the same span of the last axis."""
+    def _bundle(self, source: Source) -> int:
+        """Reads can share bundles only if they all need the same span of the last axis."""
         if not (source.can_bundle and source.chunks):
             return 1
+        step, *others = (step for step, other in self.reads if other.token == source.token)
         last, lengths = step.frames[-1], step.lengths(self.grid.tile)
-        if last.past_edges or (last.axis is not None and self.grid.counts[last.axis] > 1):
+        moves = last.axis is not None and self.grid.counts[last.axis] > 1
+        if moves or last.past_edges or any(other.frames[-1] != last for other in others):
             return 1
         most = chunks_in_a_task(source.chunk_bytes, prod(lengths) * source.dtype.itemsize)
         return min(most, ceil_div(lengths[-1], source.chunks[-1]))
@@ -131,7 +130,7 @@ class Pass:
     def _scratch(self) -> int:
         """What one thread keeps for reading, decoding and encoding."""
         reading = min(max(self.layout.staged.values()), TASK_BYTES)
-        chunks = [source.chunk_bytes * self.bundles[source.token] for _, source in self.reads]
+        chunks = [source.chunk_bytes * self._bundle(source) for _, source in self.reads]
         units = [self._batch_bytes(s.unit, s.dtype.itemsize) for s in self.sinks if s and s.unit]
         encoding = 4 * max(units) + _ENCODER_STATE if units else 0
         return reading + 3 * max(chunks, default=0) + encoding

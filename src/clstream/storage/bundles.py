@@ -36,10 +36,11 @@ class BundleReader:
     def read(self, region: Region, out: NDArray[Any]) -> list[Task]:
         span, width, tasks = region[-1], self.chunks[-1], []
         columns = range(span.start // width, ceil_div(span.stop, width))
-        reader = self._readers.setdefault(columns, self._reader(columns))
+        if columns not in self._readers:
+            self._readers[columns] = self._reader(columns)
         for part, across, within in _boxes(span, width):
             target = out[..., part].reshape(*out.shape[:-1], len(across), len(within))
-            tasks += reader.read((*region[:-1], across, within), target)
+            tasks += self._readers[columns].read((*region[:-1], across, within), target)
         return tasks
 
     def _reader(self, columns: range) -> ChunkReader:

@@ -38,13 +38,13 @@ class Recent(Generic[T]):
             return theirs.result()
         try:
             value = decode()
-            size = self._nbytes(value)
+            size, decodes = self._nbytes(value), count()
         except BaseException as error:
             with self._lock:
                 del self._decoding[key]
             ours.set_exception(error)
             raise
-        self._keep(key, value, size, count())
+        self._keep(key, value, size, decodes)
         ours.set_result(value)
         return value
 

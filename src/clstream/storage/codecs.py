@@ -80,8 +80,9 @@ class Pipeline:
         size, (first, settings) = len(stored) * self.chunk_bytes, self.filters[0]
         result = chunk_memory(size).reshape(len(stored), -1)
         rows = temporary("rows", size).reshape(result.shape) if first == SHUFFLE else result
+        left_for_later = 0b1 if first == SHUFFLE else 0
         for data, row in zip(stored, rows, strict=True):
-            self._decode(data, int(first == SHUFFLE), row)
+            self._decode(data, left_for_later, row)
         return filters.shuffle_decode(rows, settings, result) if first == SHUFFLE else result
 
     def encode(self, chunk: NDArray[Any], out: Bytes) -> Bytes:

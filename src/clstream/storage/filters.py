@@ -82,6 +82,8 @@ def shuffle_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
 
 
 def fletcher32_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
+    if len(data) < 4:  # HDF5 would crash on it.
+        raise SizeError("it is too short to hold a checksum")
     body = data[:-4]
     if _library().h5checksum_fletcher32(body) != int.from_bytes(data[-4:].tobytes(), "little"):
         raise ValueError("the checksum does not match")

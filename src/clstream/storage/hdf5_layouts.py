@@ -92,7 +92,7 @@ def stored_source(name: str, found: Found) -> FileSource:
         **described(storage, dataset, stamps),
         route=f"parallel decoding ({codecs})" if codecs else "parallel reads",
         chunks=storage.chunks if codecs else None,
-        can_bundle=bool(codecs),
+        can_bundle=codecs not in ("", "shuffle"),
         inner=dataset.name,
         storage=storage,
         indexed=True,

@@ -1,8 +1,10 @@
 import errno
+import os
 import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -168,6 +170,18 @@ def test_a_device_is_chosen_by_index_kind_or_name():
     assert discovery.choose(device.kind[-3:].lower()).kind == device.kind
     with pytest.raises(cs.ClstreamError, match=r"No device matches 'abacus'. The devices are 0: "):
         discovery.choose("abacus")
+
+
+def test_a_runtime_that_is_registered_twice_lists_its_devices_once():
+    program = "import clstream.device.discovery as d; print(sorted(x.name for x in d.devices()))"
+    vendors = Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors"))
+    libraries = [icd.read_text().strip() for icd in vendors.glob("*.icd")]
+    libraries += filter(None, os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep))
+    once, twice = (
+        subprocess.check_output([sys.executable, "-c", program], env=os.environ | variables)
+        for variables in ({}, {"OCL_ICD_FILENAMES": os.pathsep.join(2 * libraries)})
+    )
+    assert once == twice
 
 
 def test_a_runtime_that_is_installed_twice_gives_each_device_one_worker(monkeypatch):

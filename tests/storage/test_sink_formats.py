@@ -1,20 +1,26 @@
 """Outputs as other programs see them."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
+from queue import SimpleQueue
 
 import h5py
 import numpy as np
+import psutil
 import pytest
 import tifffile
 import zarr
 from storing import EARLIER, ledger_of, leftovers, noise, read, sink_for, store, write
 
 from clstream.errors import InputError
-from clstream.graph.regions import whole
+from clstream.graph.regions import slices, whole
+from clstream.storage.raw import RawLayout
 from clstream.storage.sinks import make_sink
+from clstream.storage.sinks.flat import FlatPart
 from clstream.storage.sinks.settings import default_chunks
 
 COMPRESSIONS = ["gzip", "zstd", "lz4", "blosc", "bitshuffle"]
@@ -39,6 +45,27 @@ def test_compression_shrinks_the_output(tmp_path, name, compression, level):
     store(f"{tmp_path}/{name}", values, compression=compression, level=level)
     np.testing.assert_array_equal(read(f"{tmp_path}/{name}"), values)
     assert sum(f.stat().st_size for f in tmp_path.rglob("*") if f.is_file()) < values.nbytes / 4
+
+
+@pytest.mark.parametrize(("sync", "is_large"), [(False, True), (False, False), (True, True)])
+def test_only_a_large_unsynced_output_is_handed_to_the_disk_early(
+    tmp_path, monkeypatch, sync, is_large
+):
+    values, path = noise((4, 30, 40)), tmp_path / "flat"
+    memory = psutil.virtual_memory()._replace(total=values.nbytes * (9 if is_large else 11))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    asked = SimpleQueue()
+    monkeypatch.setattr(os, "posix_fadvise", lambda fd, *request: asked.put(request[:2]))
+    path.touch()
+    with closing(FlatPart(path, RawLayout(128, values.shape, values.dtype)).open(sync)) as writer:
+        for rows, columns in (((0, 1), (0, 20)), ((0, 1), (20, 40)), ((1, 4), (0, 40))):
+            region = range(*rows), range(30), range(*columns)
+            for task in writer.write(region, values[slices(region)].copy()):
+                task()
+        if is_large and not sync:
+            assert asked.get(timeout=60) == (128 + values[0].nbytes, values[1:].nbytes)
+    assert asked.empty()
+    assert path.read_bytes()[128:] == values.tobytes()
 
 
 AFTER_NETCDF = """

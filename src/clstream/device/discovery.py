@@ -118,11 +118,12 @@ def _matching(wanted: int | str) -> list[Device]:
 
 @cache
 def _listed() -> tuple[Device, ...]:
-    handles = [
+    # A runtime that is registered twice gives the very same devices twice.
+    handles = dict.fromkeys(
         handle
         for platform in _or_none(cl.get_platforms)
         for handle in _or_none(platform.get_devices)
-    ]
+    )
     return tuple(
         Device(
             index,

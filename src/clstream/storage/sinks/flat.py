@@ -13,6 +13,7 @@ from clstream.graph.regions import Region
 from clstream.storage import raw
 from clstream.storage.raw import RawFile, RawLayout
 from clstream.storage.sinks.base import Part, Receipt
+from clstream.storage.sinks.writeback import EarlyWriteback
 
 
 @dataclass(frozen=True)
@@ -21,20 +22,21 @@ class FlatPart(Part):
     layout: RawLayout
 
     def open(self, sync: bool) -> "FlatWriter":
-        return FlatWriter(self)
+        return FlatWriter(self, sync)
 
 
 class FlatWriter:
     """The one road by which uncompressed bytes reach HDF5, .npy, TIFF and scratch files."""
 
-    def __init__(self, part: FlatPart) -> None:
-        self._layout = part.layout
+    def __init__(self, part: FlatPart, sync: bool) -> None:
+        self._layout, self._sync = part.layout, sync
         self._file = RawFile(os.open(part.path, os.O_RDWR), str(part.path))
+        self._writeback = EarlyWriteback(self._file.fd, part.layout.nbytes)
 
     def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
         """One task: a file takes one write at a time, and more threads would only queue for it."""
         data = data.view(self._layout.dtype)
-        return [partial(raw.write, self._file, self._layout, region, data)] if data.size else []
+        return [partial(self._store, region, data)] if data.size else []
 
     def receipt(self, region: Region) -> Receipt:
         return []
@@ -43,4 +45,14 @@ class FlatWriter:
         os.fsync(self._file.fd)
 
     def close(self) -> None:
-        os.close(self._file.fd)
+        try:
+            self._writeback.close()
+        finally:
+            os.close(self._file.fd)
+
+    def _store(self, region: Region, data: NDArray[Any]) -> None:
+        layout = self._layout
+        raw.write(self._file, layout, region, data)
+        # Other tiles share the pages of one that is not a single run, and would dirty them again.
+        if not self._sync and region and data.shape[1:] == layout.shape[1:]:
+            self._writeback.add(layout.offset + region[0].start * layout.strides[0], data.nbytes)

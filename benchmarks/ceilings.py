@@ -4,7 +4,8 @@ import mmap
 import os
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from itertools import cycle
 from multiprocessing import get_context
@@ -15,8 +16,9 @@ from volumes import CPU_COUNT, in_threads
 
 from clstream.storage.codecs import Pipeline
 from clstream.storage.filters import room_for
+from clstream.storage.sinks.writeback import EarlyWriteback
 
-_PIECE = 4 << 20
+_PIECE, _STRETCH = 4 << 20, 32 << 20
 _own = threading.local()
 
 
@@ -74,28 +76,28 @@ def writing(path, size):
     """The quickest of three ways to fill one new file in the page cache."""
     data = np.ones(_PIECE, "u1")
 
-    def by_calls(fd, offsets):
-        in_threads(lambda at: os.pwrite(fd, data, at), offsets)
+    def by_call(fd, at):
+        os.pwrite(fd, data, at)
 
-    def by_mapping(fd, offsets):
-        def copy(at):
-            with mmap.mmap(fd, _PIECE, offset=at) as pages:
-                np.copyto(np.frombuffer(pages, "u1"), data)
+    def by_mapping(fd, at):
+        with mmap.mmap(fd, _PIECE, offset=at) as pages:
+            np.copyto(np.frombuffer(pages, "u1"), data)
 
-        in_threads(copy, offsets)
+    def filling(write, threads, size):
+        def stretch(start):
+            for at in range(start, min(start + _STRETCH, size), _PIECE):
+                write(fd, at)
+            writeback.add(start, _STRETCH)
 
-    def by_two_threads(fd, offsets):
-        in_threads(lambda half: [os.pwrite(fd, data, at) for at in offsets[half::2]], (0, 1))
-
-    def filling(way, size):
-        offsets = range(0, size, _PIECE)
-        with path.open("w+b") as file:
+        with path.open("w+b") as file, ThreadPoolExecutor(threads) as pool:
             path.unlink()
-            allocating = seconds(os.posix_fallocate, file.fileno(), 0, len(offsets) * _PIECE)
-            return allocating + seconds(way, file.fileno(), offsets)
+            fd = file.fileno()
+            with closing(EarlyWriteback(fd, size)) as writeback:
+                allocating = seconds(os.posix_fallocate, fd, 0, size + _PIECE)
+                return allocating + seconds(lambda: [*pool.map(stretch, range(0, size, _STRETCH))])
 
-    ways = by_calls, by_two_threads, by_mapping
-    return filling(min(ways, key=lambda way: filling(way, min(size, 1 << 30))), size)
+    ways = (by_call, CPU_COUNT), (by_call, 2), (by_mapping, CPU_COUNT)
+    return filling(*min(ways, key=lambda way: filling(*way, min(size, 1 << 30))), size)
 
 
 def crossing(rates, up, down):

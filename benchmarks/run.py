@@ -44,15 +44,14 @@ def main(gib, folder, results, names, skip):
                 make(folder / job.input, frames)
             figures["jobs"][job.name] = entry = {"peers": {}}
             record(entry, "clstream", whole_jobs.of_clstream(job, folder, frames, False, 3))
-            for title, peer in peers.PEERS.items():
-                if "peers" in parts and (has_gpu or peer is peers.dask_scipy):
-                    record(
-                        entry["peers"],
-                        title,
-                        whole_jobs.of_peer(peer, job, folder, frames),
-                    )
+            expected = whole_jobs.expectations(job, folder, frames)
             if "limit" in parts:
                 record(entry, "limit", whole_jobs.limit(job, folder, frames))
+            (folder / "out.h5").unlink(missing_ok=True)
+            for title, peer in peers.PEERS.items():
+                if "peers" in parts and (has_gpu or peer is peers.dask_scipy):
+                    rates = whole_jobs.of_peer(peer, job, folder, frames, expected[peer])
+                    record(entry["peers"], title, rates)
             if "sync" in parts:
                 record(entry, "synced", whole_jobs.of_clstream(job, folder, frames, True, 1))
             if "overlap" in parts and job.name == "segment":

@@ -39,10 +39,31 @@ def of_clstream(job, folder, frames, sync, repeats):
     }
 
 
-def of_peer(peer, job, folder, frames):
-    """Its rates without and with sync. Checks that its result is clstream's."""
+def _slab(peer, job, frames):
+    # A slab's output would fit the page cache, where all of this job's has to wait for the disk.
+    if job.name == "flatfield":
+        return frames
     is_slow = job.name == "gzip" or (peer is peers.dask_scipy and job.halo)
-    slab = min(frames, volumes.frames_in(SLAB_IF_SLOW if is_slow else SLAB))
+    return min(frames, volumes.frames_in(SLAB_IF_SLOW if is_slow else SLAB))
+
+
+def _samples(path, slab):
+    """Away from the slab's end."""
+    with h5py.File(path) as file:
+        return np.float64([file["result"][at : at + 8, :640] for at in (0, slab // 2 - 4)])
+
+
+def expectations(job, folder, frames):
+    """For each peer, what clstream found, so that its output need not stay on the disk."""
+    slabs = {peer: _slab(peer, job, frames) for peer in peers.PEERS.values()}
+    if job.dtype:
+        return {peer: _samples(folder / "out.h5", slab) for peer, slab in slabs.items()}
+    return {peer: cs.run(job.config(folder, n)).values["result"] for peer, n in slabs.items()}
+
+
+def of_peer(peer, job, folder, frames, expected):
+    """Its rates without and with sync. Checks that its result is clstream's."""
+    slab = _slab(peer, job, frames)
     if peer is not peers.dask_scipy:
         warm_up = peers.OnGpu(job, [np.full((1, 1), value, "f4") for value in (0, 1)])
         warm_up(volumes.slab()[:2])
@@ -51,21 +72,15 @@ def of_peer(peer, job, folder, frames):
     time = seconds(lambda: counts.append(peers.run(peer, job, folder, slab)))
     syncing = seconds(volumes.flush, folder / "peer.h5") if job.dtype else 0
     if job.dtype:
-        _compare(job, folder, slab)
+        found = _samples(folder / "peer.h5", slab)
         (folder / "peer.h5").unlink()
+        # Rounding may move a threshold's or an integer's last bit.
+        np.testing.assert_allclose(found, expected, atol=1e-5 if job.dtype == "float32" else 1)
+        assert job.dtype == "float32" or np.mean(found != expected) < 1e-3
     else:
-        np.testing.assert_array_equal(counts[0], cs.run(job.config(folder, slab)).values["result"])
+        np.testing.assert_array_equal(counts[0], expected)
     size = slab * volumes.FRAME_BYTES
     return {"rate": size / time, "synced_rate": size / (time + syncing), "bytes": size}
-
-
-def _compare(job, folder, slab):
-    """Away from the slab's end. Rounding may move a threshold's or an integer's last bit."""
-    with h5py.File(folder / "peer.h5") as theirs, h5py.File(folder / "out.h5") as ours:
-        for start in (0, slab // 2 - 4):
-            a, b = (f["result"][start : start + 8, :640].astype("f8") for f in (theirs, ours))
-            np.testing.assert_allclose(a, b, atol=1e-5 if job.dtype == "float32" else 1)
-            assert job.dtype == "float32" or np.mean(a != b) < 1e-3
 
 
 def limit(job, folder, frames):

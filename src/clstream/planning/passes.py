@@ -5,6 +5,7 @@ from functools import cached_property
 from math import prod
 
 from clstream.graph.io import TASK_BYTES, Sink, Source, chunks_in_a_task
+from clstream.graph.links import Frame
 from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce
 from clstream.graph.regions import Shape, ceil_div, size_of, whole
@@ -69,7 +70,8 @@ class Pass:
     def bundles(self) -> dict[str, int]:
         """How many chunks of each source are decoded as one, by its token."""
         # A bundle at a tile's end is copied in parts, so it has to be cached between them.
-        return {s.token: self._bundle(s) if d.cache_bytes else 1 for s, d in self.decodings}
+        possible = self._possible_bundles
+        return {s.token: possible[s.token] if d.cache_bytes else 1 for s, d in self.decodings}
 
     @property
     def cache_bytes(self) -> int:
@@ -108,14 +110,24 @@ class Pass:
         sizes = (s.dtype.itemsize for s in self.sinks if s and not grid.is_aligned(s.unit))
         return min(grid.cells, self.layout.slots) * prod(grid.cell) * sum(sizes)
 
-    def _bundle(self, source: Source) -> int:
+    @cached_property
+    def _possible_bundles(self) -> dict[str, int]:
         """Reads can share bundles only if they all need the same span of the last axis."""
+        lengths: dict[str, int] = {}
+        spans: dict[str, tuple[Frame, ...]] = {}
+        for step, source in self.reads:
+            if source.token not in spans:
+                spans[source.token] = step.frames[-1:]
+                lengths[source.token] = self._bundle(step, source)
+            elif spans[source.token] != step.frames[-1:]:
+                lengths[source.token] = 1
+        return lengths
+
+    def _bundle(self, step: Step, source: Source) -> int:
         if not (source.can_bundle and source.chunks):
             return 1
-        step, *others = (step for step, other in self.reads if other.token == source.token)
         last, lengths = step.frames[-1], step.lengths(self.grid.tile)
-        moves = last.axis is not None and self.grid.counts[last.axis] > 1
-        if moves or last.past_edges or any(other.frames[-1] != last for other in others):
+        if last.past_edges or (last.axis is not None and self.grid.counts[last.axis] > 1):
             return 1
         most = chunks_in_a_task(source.chunk_bytes, prod(lengths) * source.dtype.itemsize)
         return min(most, ceil_div(lengths[-1], source.chunks[-1]))
@@ -130,7 +142,7 @@ class Pass:
     def _scratch(self) -> int:
         """What one thread keeps for reading, decoding and encoding."""
         reading = min(max(self.layout.staged.values()), TASK_BYTES)
-        chunks = [source.chunk_bytes * self._bundle(source) for _, source in self.reads]
+        chunks = [s.chunk_bytes * self._possible_bundles[s.token] for _, s in self.reads]
         units = [self._batch_bytes(s.unit, s.dtype.itemsize) for s in self.sinks if s and s.unit]
         encoding = 4 * max(units) + _ENCODER_STATE if units else 0
         return reading + 3 * max(chunks, default=0) + encoding

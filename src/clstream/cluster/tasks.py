@@ -17,7 +17,7 @@ from clstream.graph.regions import Region, Shape, shape_of
 from clstream.options import Options
 from clstream.planning.expansion import saturated
 from clstream.planning.steps import Routine
-from clstream.storage.buffers import deliver
+from clstream.storage.buffers import deliver, view
 from clstream.storage.cache import ChunkCache
 from clstream.storage.dask_source import checked_block
 from clstream.storage.readers import Edges, Index, shares, slabs
@@ -64,7 +64,7 @@ class BlockSource(Source):
 
     def _copy(self, region: Region, out: NDArray[Any]) -> None:
         for place, in_block, in_region in shares(region, self.edges):
-            deliver(self.blocks[place][in_block or ...], out[in_region or ...])
+            deliver(view(self.blocks[place], in_block), view(out, in_region))
 
 
 def run_block(work: Work, region: Region, places: list[tuple[str, Index]], *blocks: Any) -> Any:

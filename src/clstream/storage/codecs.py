@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 GZIP, SHUFFLE, FLETCHER32 = 1, 2, 3
 LZF, BLOSC, LZ4, BITSHUFFLE, ZSTD = 32000, 32001, 32004, 32008, 32015
+_SKIP_FIRST = 0b1  # A filter mask.
 
 
 class _Codec(NamedTuple):
@@ -79,11 +80,14 @@ class Pipeline:
         """Chunks that every filter was applied to, as rows in memory of their own."""
         size, (first, settings) = len(stored) * self.chunk_bytes, self.filters[0]
         result = chunk_memory(size).reshape(len(stored), -1)
-        rows = temporary("rows", size).reshape(result.shape) if first == SHUFFLE else result
-        left_for_later = 0b1 if first == SHUFFLE else 0
-        for data, row in zip(stored, rows, strict=True):
-            self._decode(data, left_for_later, row)
-        return filters.shuffle_decode(rows, settings, result) if first == SHUFFLE else result
+        if first != SHUFFLE:
+            for data, row in zip(stored, result, strict=True):
+                self._decode(data, 0, row)
+            return result
+        shuffled = temporary("rows", size).reshape(result.shape)
+        for data, row in zip(stored, shuffled, strict=True):
+            self._decode(data, _SKIP_FIRST, row)
+        return filters.shuffle_decode(shuffled, settings, result)
 
     def encode(self, chunk: NDArray[Any], out: Bytes) -> Bytes:
         """The stored form, with every filter applied, of a whole contiguous chunk.

@@ -50,9 +50,9 @@ class Chunking:
         axes = zip(chunk, self.chunks, self._strides, strict=True)
         return sum(span.start // size * stride for span, size, stride in axes)
 
-    def batches(self, region: Region, tile_bytes: int, itemsize: int) -> list[Region]:
-        """The chunks of a region, in boxes that are each worth a task."""
-        each = chunks_in_a_task(prod(self.chunks) * itemsize, tile_bytes)
+    def batches(self, region: Region, tile: NDArray[Any]) -> list[Region]:
+        """The chunks of a region of a tile, in boxes that are each worth a task."""
+        each = chunks_in_a_task(prod(self.chunks) * tile.itemsize, tile.nbytes)
         counts = tuple(map(ceil_div, shape_of(region), self.chunks))
         axes = zip(region, counts, self.chunks, strict=True)
         covered = tuple(range(span.start, span.start + n * size) for span, n, size in axes)

@@ -95,7 +95,7 @@ class SpoolWriter:
         self._written: dict[int, tuple[int, int]] = {}
 
     def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
-        batches = self._chunking.batches(region, data.nbytes, data.itemsize)
+        batches = self._chunking.batches(region, data)
         return [partial(self._store, batch, region, data) for batch in batches]
 
     def receipt(self, region: Region) -> Receipt:

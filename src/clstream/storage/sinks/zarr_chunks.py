@@ -80,7 +80,7 @@ class ZarrWriter(FolderWriter):
         if self._part.shards:
             shards = chunks_touching(region, self._part.shards)
             return [task for shard in shards for task in self._shard_tasks(shard, region, data)]
-        batches = self._part.chunking.batches(region, data.nbytes, data.itemsize)
+        batches = self._part.chunking.batches(region, data)
         return [partial(self._store_chunks, batch, region, data) for batch in batches]
 
     def _store_chunks(self, batch: Region, region: Region, data: NDArray[Any]) -> None:
@@ -89,7 +89,7 @@ class ZarrWriter(FolderWriter):
 
     def _shard_tasks(self, shard: Region, region: Region, data: NDArray[Any]) -> list[Task]:
         """Tasks that each encode some of a shard's chunks. The last to finish writes the file."""
-        batches = self._part.chunking.batches(overlap(shard, region), data.nbytes, data.itemsize)
+        batches = self._part.chunking.batches(overlap(shard, region), data)
         encoded: dict[Region, bytes] = {}
         finished = count(1)
 

@@ -27,6 +27,11 @@ PARTS = ("peers", "limit", "sync", "cold", "overlap", "kernels", "queues", "dask
 def main(gib, folder, results, names, skip):
     frames, has_gpu = volumes.frames_in(gib), bool(find_spec("cupy"))
     parts = set(PARTS) - set(skip) - (set() if has_gpu else {"overlap", "queues", "dask"})
+    rivals = {
+        title: peer
+        for title, peer in peers.PEERS.items()
+        if "peers" in parts and (has_gpu or peer is peers.dask_scipy)
+    }
     figures = {"device": discovery.choose("auto").name, "cores": volumes.CPU_COUNT, "jobs": {}}
     figures["bytes"] = frames * volumes.FRAME_BYTES
     results.mkdir(parents=True, exist_ok=True)
@@ -44,14 +49,13 @@ def main(gib, folder, results, names, skip):
                 make(folder / job.input, frames)
             figures["jobs"][job.name] = entry = {"peers": {}}
             record(entry, "clstream", whole_jobs.of_clstream(job, folder, frames, False, 3))
-            expected = whole_jobs.expectations(job, folder, frames)
+            expected = whole_jobs.expectations(rivals.values(), job, folder, frames)
             if "limit" in parts:
                 record(entry, "limit", whole_jobs.limit(job, folder, frames))
             (folder / "out.h5").unlink(missing_ok=True)
-            for title, peer in peers.PEERS.items():
-                if "peers" in parts and (has_gpu or peer is peers.dask_scipy):
-                    rates = whole_jobs.of_peer(peer, job, folder, frames, expected[peer])
-                    record(entry["peers"], title, rates)
+            for title, peer in rivals.items():
+                rates = whole_jobs.of_peer(peer, job, folder, frames, expected[peer])
+                record(entry["peers"], title, rates)
             if "sync" in parts:
                 record(entry, "synced", whole_jobs.of_clstream(job, folder, frames, True, 1))
             if "overlap" in parts and job.name == "segment":

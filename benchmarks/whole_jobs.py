@@ -53,9 +53,9 @@ def _samples(path, slab):
         return np.float64([file["result"][at : at + 8, :640] for at in (0, slab // 2 - 4)])
 
 
-def expectations(job, folder, frames):
+def expectations(rivals, job, folder, frames):
     """For each peer, what clstream found, so that its output need not stay on the disk."""
-    slabs = {peer: _slab(peer, job, frames) for peer in peers.PEERS.values()}
+    slabs = {peer: _slab(peer, job, frames) for peer in rivals}
     if job.dtype:
         return {peer: _samples(folder / "out.h5", slab) for peer, slab in slabs.items()}
     return {peer: cs.run(job.config(folder, n)).values["result"] for peer, n in slabs.items()}

@@ -1,6 +1,8 @@
 import os
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -23,6 +25,16 @@ def data():
     if not folder:
         pytest.skip("CLSTREAM_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture
+def raw(tmp_path, monkeypatch):
+    """The array in scan.h5::/data, in a fresh working directory."""
+    monkeypatch.chdir(tmp_path)
+    values = np.random.default_rng(0).integers(0, 1000, (6, 20, 30), np.uint16)
+    with h5py.File("scan.h5", "w") as file:
+        file["data"] = values
+    return values
 
 
 @pytest.fixture

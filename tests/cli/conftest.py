@@ -1,8 +1,6 @@
 import shlex
 from pathlib import Path
 
-import h5py
-import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -24,14 +22,10 @@ outputs:
 
 
 @pytest.fixture
-def raw(tmp_path, monkeypatch):
-    """The input of job.yaml, in a fresh working directory."""
-    monkeypatch.chdir(tmp_path)
-    values = np.random.default_rng(0).integers(0, 1000, (6, 20, 30), np.uint16)
-    with h5py.File("scan.h5", "w") as file:
-        file["data"] = values
+def raw(raw):
+    """The input of job.yaml."""
     Path("job.yaml").write_text(CONFIG)
-    return values
+    return raw
 
 
 @pytest.fixture

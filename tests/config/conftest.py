@@ -2,7 +2,6 @@ from pathlib import Path
 from textwrap import dedent
 
 import h5py
-import numpy as np
 import pytest
 
 from clstream.config import Workflow
@@ -10,14 +9,11 @@ from clstream.errors import InputError
 
 
 @pytest.fixture
-def raw(tmp_path, monkeypatch):
-    """The array in scan.h5::/data, in a fresh working directory."""
-    monkeypatch.chdir(tmp_path)
-    values = np.random.default_rng(0).integers(0, 1000, (6, 20, 30), np.uint16)
-    with h5py.File("scan.h5", "w") as file:
-        file["data"] = values
-        file["other"] = values[0, :, :7]
-    return values
+def raw(raw):
+    """With a second array beside it."""
+    with h5py.File("scan.h5", "r+") as file:
+        file["other"] = raw[0, :, :7]
+    return raw
 
 
 @pytest.fixture

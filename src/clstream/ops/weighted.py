@@ -1,6 +1,7 @@
 """What the linear filters are made of: chains of weighted windows."""
 
 from collections.abc import Sequence
+from math import exp
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,6 +112,7 @@ def _gaussian(sigma: float, order: int, radius: int) -> NDArray[Any]:
     """Weights to correlate with. A Gaussian's derivative is itself times a Hermite polynomial."""
     offsets = np.arange(-radius, radius + 1) / sigma
     with np.errstate(all="ignore"):
-        bell = np.exp(-0.5 * offsets**2)
+        # The weights are part of a job's fingerprint, and NumPy's exp differs from CPU to CPU.
+        bell = np.array([exp(power) for power in -0.5 * offsets**2])
         slope = HermiteE.basis(order)(offsets) / np.float64(sigma) ** order
         return np.where(bell > 0, slope * bell / bell.sum(), 0)

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import pytest
 from scipy import ndimage
-from storing import earlier_is_intact, leftovers, noise, prepare, read
+from storing import KINDS, earlier_is_intact, leftovers, noise, prepare, read
 
 import clstream as cs
 from clstream import api
@@ -109,6 +109,28 @@ def test_a_change_never_mixes_with_earlier_tiles(tmp_path, source, capsys, chang
     expected = VALUES + (-1.0 if change == "kernel" else 2.0)
     np.testing.assert_array_equal(read(f"{tmp_path}/out.h5::/x"), expected)
     assert reason in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["hdf5", "zarr", "npy", "tiff", "frames"])
+@pytest.mark.parametrize("spelling", [".", "../job", "../link"])
+def test_a_job_continues_however_its_paths_are_spelt(tmp_path, source, monkeypatch, kind, spelling):
+    def output(folder):
+        add = cs.kernel(f"{folder}/add.cl")
+        name, settings = KINDS[kind]
+        x = cs.open(f"{folder}/../in.npy")
+        return cs.Output(add(x, amount=x.min() + 1), f"{folder}/{name}", **settings)
+
+    (folder := tmp_path / "job").mkdir()
+    (tmp_path / "link").symlink_to(folder)
+    monkeypatch.chdir(folder)
+    Path("sign.h").write_text('#define SIGN +\n#if 0\n#include "absent.h"\n#endif')
+    Path("add.cl").write_text(f'#include "sign.h"\n{KERNEL}')
+    stop_halfway(output(folder), scratch=folder / "scratch")
+    report = cs.store(output(spelling), scratch=f"{spelling}/scratch")
+    assert report.bytes_read < VALUES.nbytes
+    np.testing.assert_array_equal(read(KINDS[kind][0]), VALUES + 1)
+    assert leftovers(tmp_path) == []
+    assert cs.store(output(folder)).bytes_written == 0
 
 
 def test_finished_passes_and_the_count_of_nans_are_kept(tmp_path, source):

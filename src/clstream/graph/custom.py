@@ -1,6 +1,6 @@
 """The node for a user's own kernel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
 from clstream.graph.links import Link, Links, whole_links
@@ -27,8 +27,8 @@ class Signature:
     """A kernel's text, and what was read from its declaration."""
 
     text: str
-    places: tuple[str, ...]
-    """Where each of its lines comes from."""
+    places: tuple[str, ...] = field(compare=False)
+    """Where each of its lines comes from. How a path was typed must not make another job."""
     name: str
     parameters: tuple[Parameter, ...]
     closes_at: int

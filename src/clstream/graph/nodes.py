@@ -235,5 +235,5 @@ def _spelled(part: Any) -> str:
     if callable(part):
         return str(part.__name__)
     if is_dataclass(part):
-        return _spelled([getattr(part, member.name) for member in fields(part)])
+        return _spelled([getattr(part, member.name) for member in fields(part) if member.compare])
     return repr(part.item() if isinstance(part, np.generic) else part)

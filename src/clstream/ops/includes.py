@@ -40,7 +40,7 @@ def _lines(text: str, file: Path, closed: set[Path]) -> Iterator[Line]:
             is_once = True
         elif named := _HEADER.match(line, rest):
             rest = named.end()
-            yield from _header(file.parent / named[1], place, closed)
+            yield from _header(named[1], file.parent, place, closed)
         else:
             raise InputError(f'{place}: spell out the header\'s name, as in #include "gain.h".')
         yield Line(place, line[rest:])
@@ -48,10 +48,11 @@ def _lines(text: str, file: Path, closed: set[Path]) -> Iterator[Line]:
         closed.remove(file.resolve())
 
 
-def _header(path: Path, place: str, closed: set[Path]) -> Iterator[Line]:
+def _header(name: str, folder: Path, place: str, closed: set[Path]) -> Iterator[Line]:
+    path = folder / name
     if not path.is_file():
         # It may stand in an #if that is false.
-        yield Line(place, f'#error "the header {path} does not exist"')
+        yield Line(place, f'#error "the header {name} does not exist"')
     elif path.resolve() not in closed:
         yield from _lines(_read(path), path, closed)
 

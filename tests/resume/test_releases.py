@@ -1,0 +1,49 @@
+"""What a released version left on disk is continued or recognised, never done again."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+from resume.releases import ARCHIVES, at_a_fixed_path, keys_of
+from storing import KINDS, earlier_is_intact, leftovers, read
+
+import clstream as cs
+
+
+@pytest.fixture(params=["0.1.0"])
+def release(request, tmp_path):
+    shutil.unpack_archive(ARCHIVES / f"{request.param}.tar.xz", tmp_path, filter="data")
+    with at_a_fixed_path(tmp_path):
+        yield tmp_path
+
+
+def run_and_check(folder, expected):
+    report = cs.run(folder / "job.yaml")
+    output = yaml.safe_load((folder / "job.yaml").read_text())["outputs"]["y"]
+    location = f"{folder}/{output['path']}"
+    np.testing.assert_array_equal(read(location), expected, strict=True)
+    assert earlier_is_intact(location)
+    assert leftovers(folder) == []
+    return report
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_stopped_job_continues(release, kind):
+    expected = np.load(release / "expected.npy")
+    report = run_and_check(release / "stopped" / kind, expected)
+    assert 0 < report.bytes_written <= expected.nbytes * 2 / 3
+    # The pass for the minimum would read all of the input once more.
+    assert report.bytes_read < expected.nbytes * 1.5
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_finished_job_counts_as_done(release, kind):
+    report = run_and_check(release / "finished" / kind, np.load(release / "expected.npy"))
+    assert (report.bytes_read, report.bytes_written) == (0, 0)
+
+
+def test_every_step_keeps_its_fingerprint(release):
+    folder = release / "vocabulary"
+    assert keys_of(folder / "steps.yaml") == json.loads((folder / "keys.json").read_text())

@@ -1,4 +1,4 @@
-"""Storing through the ledger without a device, and reading back without clstream."""
+"""Storing through the ledger without a device, stopping, and reading back without clstream."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -7,10 +7,12 @@ from pathlib import Path
 import h5py
 import hdf5plugin  # noqa: F401
 import numpy as np
+import pytest
 import tifffile
 import zarr
 
 from clstream.graph.regions import cut, slices
+from clstream.runtime.events import TilesDone
 from clstream.runtime.ledger import Ledger
 from clstream.storage.delivery import Delivery, Recipe
 from clstream.storage.sinks import make_sink
@@ -137,3 +139,21 @@ def interrupt(sink, values, **details):
         regions = regions[: len(regions) // 2]
         write(ledger, sink, values, regions, nans=1)
     return regions
+
+
+class _Stop(Exception):
+    pass
+
+
+def stop_after(job, nbytes):
+    """Run a job until it has written more than `nbytes`."""
+    written = []
+
+    def listener(event):
+        if isinstance(event, TilesDone):
+            written.append(event.bytes_written)
+            if sum(written) > nbytes:
+                raise _Stop
+
+    with pytest.raises(_Stop):
+        job.run([listener])

@@ -8,7 +8,6 @@ import json
 import os
 import sys
 import tarfile
-from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,15 +19,15 @@ import xarray as xr
 import yaml
 import zarr
 from scipy import ndimage
-from storing import KINDS, noise, prepare
+from storing import KINDS, noise, prepare, stop_after
 from vocabulary.table import ARRAYS, ROWS, WINDOWS
 
 from clstream.config import ConfigJob, Workflow
 from clstream.planning import tiling
-from clstream.runtime.events import TilesDone
 
 ARCHIVES = Path(__file__).with_name("archives")
 VALUES = noise((12, 8, 8))
+ONE_AT_A_TIME = {"threads": 1, "queues": 1}
 KERNEL = """__kernel void lift(__global const float *x, __global float *out, float amount) {
     out[get_global_id(0)] = CLS_AT(x, 0, 1) + amount;
 }"""
@@ -40,10 +39,6 @@ BEYOND_THE_TABLE = [
     "gaussian_filter(double, 2)",
     "gaussian_filter(double, 20, order=2)",
 ]
-
-
-class Stop(Exception):
-    pass
 
 
 def at_a_fixed_path(folder):
@@ -105,19 +100,6 @@ def _prepare_vocabulary(folder):
     )
 
 
-def _stop_halfway(config):
-    written = []
-
-    def listener(event):
-        if isinstance(event, TilesDone):
-            written.append(event.bytes_written)
-            if sum(written) > VALUES.nbytes // 3:
-                raise Stop
-
-    with suppress(Stop):
-        ConfigJob(Workflow(config, options={"threads": 1, "queues": 1})).run([listener])
-
-
 def _make(root):
     _prepare_jobs(root)
     _prepare_vocabulary(root / "vocabulary")
@@ -127,7 +109,8 @@ def _make(root):
     keys = keys_of(root / "vocabulary" / "steps.yaml")
     (root / "vocabulary" / "keys.json").write_text(json.dumps(keys, indent=1))
     for kind in KINDS:
-        _stop_halfway(root / "stopped" / kind / "job.yaml")
+        stopped = Workflow(root / "stopped" / kind / "job.yaml", options=ONE_AT_A_TIME)
+        stop_after(ConfigJob(stopped), VALUES.nbytes // 3)
         ConfigJob(Workflow(root / "finished" / kind / "job.yaml")).run()
 
 

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import pytest
 from scipy import ndimage
-from storing import KINDS, earlier_is_intact, leftovers, noise, prepare, read
+from storing import KINDS, earlier_is_intact, leftovers, noise, prepare, read, stop_after
 
 import clstream as cs
 from clstream import api
@@ -47,10 +47,6 @@ main()
 """
 
 
-class Stop(Exception):
-    pass
-
-
 @pytest.fixture
 def source(tmp_path, tile_limit):
     tile_limit(TILE)
@@ -59,16 +55,7 @@ def source(tmp_path, tile_limit):
 
 
 def stop_halfway(output, **options):
-    written = []
-
-    def listener(event):
-        if isinstance(event, TilesDone):
-            written.append(event.bytes_written)
-            if sum(written) > 0.6 * output._node.size * output._node.dtype.itemsize:
-                raise Stop
-
-    with pytest.raises(Stop):
-        api.job([output], {}, Options(**options)).run([listener])
+    stop_after(api.job([output], {}, Options(**options)), 0.6 * output._node.nbytes)
 
 
 @pytest.mark.parametrize("kind", ["hdf5", "hdf5 extended gzip", "zarr sharded", "npy", "frames"])

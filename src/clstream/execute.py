@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from clstream.cluster.profiler import stop_profilers
 from clstream.device.opencl import OutOfMemoryError
 from clstream.errors import BudgetError, JobError
 from clstream.graph.io import Sink, Source
@@ -103,6 +104,7 @@ class Job:
 
     @contextmanager
     def _site(self) -> Iterator[Site]:
+        stop_profilers()
         if self._options.scheduler is None and self._options.device != "all":
             yield LocalSite(self._options, _say_once)
         else:

@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 from uuid import uuid4
 
 
@@ -24,6 +25,18 @@ def own_device(device, dask_worker):
     from clstream.options import Options
 
     return dask_worker.plugins["clstream"].device(Options(device=device)).index
+
+
+def total(values):
+    import clstream as cs
+
+    return cs.asarray(values).sum().compute()
+
+
+def is_sampled():
+    with mock.patch.object(sys, "_current_frames", wraps=sys._current_frames) as sampling:
+        time.sleep(0.3)
+    return sampling.called
 
 
 def has_imported(name):

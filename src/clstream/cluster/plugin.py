@@ -14,6 +14,7 @@ from typing import Any
 
 from distributed import WorkerPlugin, get_worker
 
+from clstream.cluster.profiler import stop_profilers
 from clstream.device import discovery
 from clstream.errors import JobError
 from clstream.graph.nodes import digest
@@ -33,6 +34,7 @@ class DevicePlugin(WorkerPlugin):
     idempotent = True
 
     def setup(self, worker: Any) -> None:
+        stop_profilers()
         self.streaming = threading.Lock()
         """Held by the batch that is using this worker's share of the host."""
         self._running: Counter[str] = Counter()

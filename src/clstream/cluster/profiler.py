@@ -11,7 +11,7 @@ from typing import Any
 
 def stop_profilers() -> None:
     """For good, on each dask.distributed worker in this process."""
-    if sys.version_info >= (3, 12) or "distributed" not in sys.modules:
+    if sys.version_info >= (3, 12) or not sys.modules.get("distributed"):
         return
     from distributed import Worker
 

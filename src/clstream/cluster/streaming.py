@@ -55,7 +55,7 @@ def stream_block(
 
 def _plugin() -> Any:
     """That of the dask.distributed worker that runs this task, if one does."""
-    if "distributed" not in sys.modules:
+    if not sys.modules.get("distributed"):
         return None
     from clstream.cluster.plugin import current_plugin
 

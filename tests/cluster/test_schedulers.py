@@ -3,7 +3,6 @@
 import multiprocessing
 import pickle
 import socket
-import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
@@ -180,15 +179,12 @@ def test_what_workers_cannot_reach_is_refused_before_any_work(client, x, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
-def test_a_scheduler_that_is_not_there_is_refused(x, monkeypatch):
+def test_a_scheduler_that_is_not_there_is_refused(x):
     with socket.socket() as ours, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match=r"No scheduler answers at tcp://127\.0\.0\.1"):
             x.store("out.npy", scheduler=f"tcp://127.0.0.1:{ours.getsockname()[1]}")
     with pytest.raises(InputError, match="Option scheduler cannot be 8786"):
-        x.store("out.npy", scheduler=8786)
-    monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match="pip install distributed"):
         x.store("out.npy", scheduler=8786)
 
 

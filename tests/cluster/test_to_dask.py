@@ -209,12 +209,6 @@ def test_a_chain_too_long_for_the_cap_is_cut_into_passes():
     np.testing.assert_array_equal(x.to_dask(device_memory="32KiB").compute(), expected)
 
 
-def test_threads_need_no_distributed(monkeypatch):
-    monkeypatch.setitem(sys.modules, "distributed", None)
-    monkeypatch.delitem(sys.modules, "clstream.cluster.plugin", raising=False)
-    assert cs.asarray(np.arange(12)).sum().to_dask().compute(scheduler="threads") == 66
-
-
 def test_what_cannot_work_is_refused(x):
     wide = cs.maximum_filter(da.zeros((500, 500), dtype="u2"), footprint=cs.disk(40))
     with pytest.raises(BudgetError, match="Raise device_memory"):

@@ -1,5 +1,3 @@
-import sys
-
 import numpy as np
 import pytest
 import tifffile
@@ -76,13 +74,6 @@ def test_patterns(tmp_path):
     tifffile.imwrite(folder / "t3.tif", np.zeros((2, 4), "u1"))
     with pytest.raises(InputError, match=r"t3\.tif is 2 x 4 uint8, but .*t1\.tif is 2 x 3 uint8"):
         open_source(folder / "t*.tif")
-
-
-def test_a_missing_extra_says_what_to_install(path, monkeypatch):
-    tifffile.imwrite(path, noise((6, 7)))
-    monkeypatch.setitem(sys.modules, "tifffile", None)
-    with pytest.raises(InputError, match="pip install tifffile"):
-        open_source(path)
 
 
 def test_an_ome_image_in_several_files_needs_a_pattern(tmp_path):

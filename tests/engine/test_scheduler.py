@@ -205,6 +205,15 @@ def test_a_failed_job_leaves_nothing_running_on_the_device(monkeypatch):
     assert {e.command_execution_status for e in events} == {cl.command_execution_status.COMPLETE}
 
 
+@pytest.fixture
+def ctrl_c_heeded():
+    """A shell's background jobs start with SIGINT ignored, and Python then leaves it so."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c_heeded")
 @pytest.mark.parametrize("stage", ["read", "kernel", "write"])
 def test_ctrl_c_stops_every_thread_and_frees_the_device(stage, monkeypatch):
     once, seen = threading.Lock(), set()

@@ -85,7 +85,8 @@ def test_files_that_look_alike_keep_their_own_values(scheduler, tmp_path):
     np.testing.assert_array_equal(result, np.repeat([0, 2, 1, 3], 24).reshape(16, 6))
 
 
-def test_every_format_is_written_by_the_workers(client, x, monkeypatch):
+@pytest.mark.parametrize("transfer", ["auto", "pinned"])
+def test_every_format_is_written_by_the_workers(client, x, monkeypatch, transfer):
     monkeypatch.setattr("clstream.runtime.ledger.Ledger.writer", None)
     outputs = [
         cs.Output(x, "out.h5::/raw"),
@@ -93,7 +94,7 @@ def test_every_format_is_written_by_the_workers(client, x, monkeypatch):
         cs.Output(x, "out.zarr", chunks=(5, 8)),
         cs.Output(x, "out.npy"),
     ]
-    report = cs.store(*outputs, scheduler=client.scheduler.address)
+    report = cs.store(*outputs, scheduler=client.scheduler.address, transfer=transfer)
     with h5py.File("out.h5") as file:
         stored = [file["raw"][:], file["packed"][:], zarr.open("out.zarr")[:], np.load("out.npy")]
     np.testing.assert_array_equal(stored, [VALUES] * 4)

@@ -6,12 +6,14 @@ from typing import Any
 from numpy.typing import NDArray
 
 from clstream.codegen.custom import CustomKernel
+from clstream.codegen.dicing import DiceKernel
 from clstream.codegen.kernel import Command, Kernel, Setting
 from clstream.codegen.maps import CopyKernel, MapKernel
 from clstream.codegen.placement import Placed
 from clstream.codegen.reductions import CountKernel, FoldKernel, QuantileKernel
 from clstream.codegen.windows import BinKernel, WindowKernel
 from clstream.graph.custom import Custom
+from clstream.graph.dicing import Diced
 from clstream.graph.maps import Map
 from clstream.graph.quantiles import LineQuantile
 from clstream.graph.reductions import Count, Fold
@@ -73,4 +75,6 @@ def _kernel(setting: Setting) -> Kernel:
             return QuantileKernel(setting, node)
         case Custom():
             return CustomKernel(setting, node)
+        case Diced():
+            return DiceKernel(setting, node)
     return CopyKernel(setting)

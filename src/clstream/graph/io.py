@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +60,8 @@ class Writer(Protocol):
     def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
         """Tasks that together store `data`, a C array that stays valid until the last has run.
 
-        The region is made of whole units of the sink, clipped at the array's edge.
+        The region is made of whole units of the sink, clipped at the array's edge. If the sink has
+        a `dicing`, `data` may be diced: a grid of chunks, with one more axis for their elements.
         """
 
 
@@ -103,6 +104,13 @@ class Source(ABC):
     def open(self, cache: Cache) -> AbstractContextManager[Reader]: ...
 
 
+class Dicing(NamedTuple):
+    """What a sink does to a tile before it compresses, which the device can do in its place."""
+
+    chunks: Shape
+    shuffle: bool
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Sink:
     """A place that an array can be written to region by region."""
@@ -117,5 +125,6 @@ class Sink:
     """How it is written, in a few words for the plan."""
     unit: Shape | None = None
     """What must be written in one piece: a chunk, a shard, a page. None if any region will do."""
+    dicing: Dicing | None = None
     path: Path | None = None
     """The file or folder that the finished job puts in place. None for an open array."""

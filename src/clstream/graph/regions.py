@@ -110,6 +110,12 @@ def chunks_touching(region: Region, chunks: Shape) -> Iterator[Region]:
     )
 
 
+def chunk_slices(region: Region, within: Region, chunks: Shape) -> tuple[slice, ...]:
+    """The index of a region's chunks in the grid of those of `within`, which starts at one."""
+    axes = zip(slices(region, within), chunks, strict=True)
+    return tuple(slice(part.start // size, ceil_div(part.stop, size)) for part, size in axes)
+
+
 def periods(region: Region, shape: Shape) -> Iterator[tuple[Region, Region]]:
     """Split a region that runs past the edges of an array that repeats periodically.
 

@@ -10,6 +10,7 @@ from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce
 from clstream.graph.regions import ceil_div, periods, whole
 from clstream.planning.cost import seconds
+from clstream.planning.dicing import with_dicing
 from clstream.planning.expansion import expand
 from clstream.planning.limits import Limits
 from clstream.planning.lowering import lower
@@ -86,7 +87,8 @@ class _Planner:
             if _seconds(other[1]) < 0.8 * _seconds(fits):
                 cuts.add(untried[0])
                 schedule, fits = other
-        return Course(self._goals, schedule, tuple(found.best for found in fits if found.best))
+        passes = tuple(with_dicing(found.best) for found in fits if found.best)
+        return Course(self._goals, schedule, passes)
 
     def _attempt(self, cuts: set[Node]) -> tuple[Schedule, list[Fit]]:
         schedule = Schedule(self._goals, cuts, self._limits.host_memory)

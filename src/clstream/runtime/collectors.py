@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream.device.buffers import Bytes
+from clstream.graph.dicing import Diced
 from clstream.graph.io import TASK_BYTES, Task, Writer
 from clstream.graph.maps import Map
 from clstream.graph.nodes import Node
 from clstream.graph.reductions import Reduce, State
-from clstream.graph.regions import Region, cut, overlap, part_of, shape_of, size_of, slab_shape
+from clstream.graph.regions import Region, chunk_slices, cut, overlap, part_of, shape_of, slab_shape
 from clstream.planning.grid import Tile
 from clstream.runtime.crew import Crew
 
@@ -72,7 +73,7 @@ class Storing:
     def collect(self, tile: Tile, written: Bytes, crew: Crew) -> None:
         region = tile.region
         data = elements(written, region, self.node)
-        counts_nans = isinstance(self.node, Map) and self.node.counts_nans
+        counts_nans = isinstance(self.node, Map | Diced) and self.node.counts_nans
         nans = int(written[-4:].view(np.uint32)[0]) if counts_nans else 0
         if self.assembles and region != tile.cell:
             if not (cell := self._assemble(tile, data, nans, crew)):
@@ -80,10 +81,15 @@ class Storing:
             region, data, nans = tile.cell, cell.data, cell.nans
         for wanted in self.wanted:
             if all(piece := overlap(region, wanted)):
-                part = np.asarray(part_of(data, piece, region), order="C")
+                part = np.asarray(self._part(data, piece, region), order="C")
                 crew.run("write", tile.number, self.writer.write(piece, part))
                 self.finished(piece, nans)
                 nans = 0
+
+    def _part(self, data: NDArray[Any], piece: Region, region: Region) -> NDArray[Any]:
+        if isinstance(self.node, Diced):
+            return data[chunk_slices(piece, region, self.node.dicing.chunks)]
+        return part_of(data, piece, region)
 
     def _assemble(self, tile: Tile, data: NDArray[Any], nans: int, crew: Crew) -> _Assembly | None:
         """The cell, if this was the last of its tiles."""
@@ -143,5 +149,8 @@ def finishing(node: Reduce, writer: Writer) -> Callable[[Region, State], list[Ta
 
 
 def elements(raw: Bytes, region: Region, node: Node) -> NDArray[Any]:
-    """The start of a buffer, as a C array of `region`."""
-    return raw[: size_of(region) * node.dtype.itemsize].view(node.dtype).reshape(shape_of(region))
+    """The start of a buffer, as a C array of `region` or, if that is diced, of its chunks."""
+    shape = shape_of(region)
+    if isinstance(node, Diced):
+        shape = (*node.counts(shape), prod(node.dicing.chunks))
+    return raw[: prod(shape) * node.dtype.itemsize].view(node.dtype).reshape(shape)

@@ -15,6 +15,7 @@ from clstream.graph.regions import (
     Region,
     Shape,
     ceil_div,
+    chunk_slices,
     cut,
     dense_strides,
     overlap,
@@ -27,13 +28,17 @@ from clstream.graph.regions import (
 from clstream.storage.buffers import Bytes, temporary
 from clstream.storage.filters import room_for
 
+Codec = Callable[[NDArray[Any], Bytes], Bytes]
+"""Gives the stored form of a chunk's elements, perhaps in the room that it is given."""
+
 
 @dataclass(frozen=True)
 class Chunking:
     shape: Shape
     chunks: Shape
-    codec: Callable[[NDArray[Any], Bytes], Bytes]
-    """Gives the stored form of a chunk's elements, perhaps in the room that it is given."""
+    codec: Codec
+    diced_codec: Codec | None = None
+    """What is left of it for chunks that come diced, if these are shuffled already."""
     padded: bool = True
     """Whether chunks at the array's edge are stored at full size. If not, only their end is cut."""
 
@@ -61,20 +66,24 @@ class Chunking:
     def encode(self, batch: Region, region: Region, data: NDArray[Any]) -> dict[Region, memoryview]:
         """The stored form of chunks of a tile, valid until this thread next encodes."""
         inside = overlap(batch, whole(self.shape))
-        values = part_of(data, inside, region)
-        if inside != batch:
-            values = np.pad(values, [(0, n) for n in map(sub, shape_of(batch), values.shape)])
-        rows = _as_rows(values, self.chunks)
+        if data.ndim > len(region):
+            grid = data[chunk_slices(batch, region, self.chunks)]
+            rows = [grid[place] for place in np.ndindex(grid.shape[:-1])]
+            codec = self.diced_codec or self.codec
+        else:
+            rows, codec = _as_rows(part_of(data, inside, region), batch, self.chunks), self.codec
         outs = temporary("encoded", len(rows) * room_for(rows[0].nbytes)).reshape(len(rows), -1)
         encoded = {}
         for chunk, row, out in zip(cut(batch, self.chunks), rows, outs, strict=True):
             kept = size_of(chunk if self.padded else overlap(chunk, inside))
-            encoded[chunk] = self.codec(row[:kept], out).data
+            encoded[chunk] = codec(row[:kept], out).data
         return encoded
 
 
-def _as_rows(values: NDArray[Any], chunks: Shape) -> NDArray[Any]:
-    """Whole chunks, each flattened to a row, with one copy at most."""
+def _as_rows(values: NDArray[Any], batch: Region, chunks: Shape) -> list[NDArray[Any]]:
+    """Whole chunks, each flattened to a row. Away from the array's edge, with one copy at most."""
+    if values.shape != shape_of(batch):
+        values = np.pad(values, [(0, n) for n in map(sub, shape_of(batch), values.shape)])
     axes = zip(values.shape, chunks, strict=True)
     split = values.reshape([part for length, size in axes for part in (length // size, size)])
     stack = split.transpose(*range(0, split.ndim, 2), *range(1, split.ndim, 2))
@@ -82,4 +91,4 @@ def _as_rows(values: NDArray[Any], chunks: Shape) -> NDArray[Any]:
         packed = temporary("chunks", stack.nbytes).view(stack.dtype).reshape(stack.shape)
         np.copyto(packed, stack)
         stack = packed
-    return stack.reshape(-1, prod(chunks))
+    return list(stack.reshape(-1, prod(chunks)))

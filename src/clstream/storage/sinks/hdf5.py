@@ -16,9 +16,9 @@ from typing import Any
 import h5py
 
 from clstream.errors import InputError, JobError
-from clstream.graph.io import TASK_BYTES
+from clstream.graph.io import TASK_BYTES, Dicing
 from clstream.graph.regions import cut, slab_shape, slices, whole
-from clstream.storage.codecs import Pipeline
+from clstream.storage.codecs import SHUFFLE, Filter, Pipeline
 from clstream.storage.raw import RawLayout
 from clstream.storage.sinks import hdf5_index, hdf5_objects
 from clstream.storage.sinks.base import Destination, FileSink, Part, Places, holds_data, stamp_of
@@ -81,10 +81,10 @@ class Hdf5File(Destination[Hdf5Sink]):
     def part(self, sink: Hdf5Sink, address: int, attempt: str) -> Part:
         if sink.unit is None:
             return FlatPart(self.partial, RawLayout(address, sink.shape, sink.dtype))
-        compression, itemsize = sink.request.compression, sink.dtype.itemsize
-        filters = compression.filters(itemsize) if compression else ()
-        codec = Pipeline(filters, prod(sink.unit) * itemsize).encode
-        return SpoolPart(self.partial, Chunking(sink.shape, sink.unit, codec))
+        filters, size = _filters(sink.request), prod(sink.unit) * sink.dtype.itemsize
+        after_shuffling = tuple(step for step in filters if step.number != SHUFFLE)
+        codec, diced_codec = (Pipeline(steps, size).encode for steps in (filters, after_shuffling))
+        return SpoolPart(self.partial, Chunking(sink.shape, sink.unit, codec, diced_codec))
 
     def seal(
         self, addresses: Mapping[Hdf5Sink, int], places: Mapping[Hdf5Sink, Places], attempt: str
@@ -173,10 +173,11 @@ def hdf5_sink(path: Path, inner: str, request: Request) -> Hdf5Sink:
     request.refuse("HDF5", "shards")
     if request.dtype == "float16" and path.suffix.lower() in (".nc", ".nc4"):
         raise InputError(f"{request.name}: NetCDF has no float16. Store with dtype float32.")
-    chunks, route = None, "parallel writes"
+    chunks, dicing, route = None, None, "parallel writes"
     # HDF5 has no chunks for a single number, and an empty array has no use for them.
     if (request.chunks or request.compression) and request.shape and prod(request.shape):
         chunks = tuple(map(min, request.chosen_chunks(), request.shape))
+        dicing = Dicing(chunks, any(step.number == SHUFFLE for step in _filters(request)))
         route = f"chunks of {show_shape(chunks)}, {request.compression or 'uncompressed'}"
     return Hdf5Sink(
         name=request.name,
@@ -185,10 +186,15 @@ def hdf5_sink(path: Path, inner: str, request: Request) -> Hdf5Sink:
         token=request.token(path, inner, chunks),
         route=route,
         unit=chunks,
+        dicing=dicing,
         path=path,
         inner=inner,
         request=request,
     )
+
+
+def _filters(request: Request) -> tuple[Filter, ...]:
+    return request.compression.filters(request.dtype.itemsize) if request.compression else ()
 
 
 def _new(path: Path) -> h5py.File:

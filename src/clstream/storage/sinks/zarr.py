@@ -9,6 +9,7 @@ from typing import Any
 from uuid import uuid4
 
 from clstream.errors import InputError
+from clstream.graph.io import Dicing
 from clstream.graph.regions import Shape
 from clstream.storage.sinks.base import FileSink, Part, Places, stamp_of
 from clstream.storage.sinks.chunking import Chunking
@@ -151,6 +152,7 @@ def zarr_sink(store: Path, names: list[str], request: Request) -> ZarrSink:
         token=request.token(store, inner, chunks, shards, version),
         route=f"{route}, {request.compression or 'uncompressed'}",
         unit=unit or None,
+        dicing=Dicing(chunks, shuffle=False) if unit else None,
         path=store,
         inner=inner,
         request=request,

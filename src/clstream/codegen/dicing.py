@@ -1,0 +1,38 @@
+"""The kernel that cuts a result into its sink's chunks."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+from clstream.codegen import text
+from clstream.codegen.kernel import Command, Kernel, Launch, Setting, launch_size, packed
+from clstream.codegen.placement import Placed, kernel_axes
+from clstream.graph.dicing import Diced
+from clstream.graph.regions import ceil_div, shape_of
+
+
+class DiceKernel(Kernel):
+    """Sizes are arguments, so one program serves all chunks and all types of a size."""
+
+    name = "dice"
+
+    def __init__(self, setting: Setting, node: Diced) -> None:
+        self._node, self._axes = node, kernel_axes(node.padded(node.shape))
+        self.source = text.render(
+            "dice.cl",
+            rank=len(self._axes),
+            bits=text.bits_type(node.dtype),
+            shuffle=node.dicing.shuffle,
+            counts_nans=node.counts_nans,
+        )
+
+    def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
+        node, (result,), tile = self._node, operands, shape_of(out.region)
+        lengths, filled, chunk = (
+            [1 if axis is None else shape[axis] for axis in self._axes]
+            for shape in (node.padded(tile), tile, node.dicing.chunks)
+        )
+        # In each buffer, the count of NaNs is the first word after the elements.
+        counts = (ceil_div(prod(shape) * node.dtype.itemsize, 4) for shape in (lengths, filled))
+        geometry = packed(*lengths, *filled, *chunk, *result.words(self._axes), *counts)
+        return [Launch([geometry, out.buffer, result.buffer], launch_size(lengths), 64, 256)]

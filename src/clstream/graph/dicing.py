@@ -1,0 +1,28 @@
+"""A result in the order in which a chunked sink encodes it."""
+
+from math import prod
+from operator import mul
+
+from clstream.graph.io import Dicing
+from clstream.graph.nodes import Node, node_kind
+from clstream.graph.regions import Shape, ceil_div
+
+
+@node_kind
+class Diced(Node):
+    """Its input's whole chunks, one after another, with zeros past the array's edge."""
+
+    dicing: Dicing
+    counts_nans: bool
+    """Whether its input's count of NaNs follows the chunks in the buffer."""
+
+    def counts(self, lengths: Shape) -> Shape:
+        """Of the chunks along each axis of a region."""
+        return tuple(map(ceil_div, lengths, self.dicing.chunks))
+
+    def padded(self, lengths: Shape) -> Shape:
+        return tuple(map(mul, self.counts(lengths), self.dicing.chunks))
+
+    def buffer_bytes(self, lengths: Shape) -> int:
+        size = prod(self.padded(lengths)) * self.dtype.itemsize
+        return 4 * (ceil_div(size, 4) + self.counts_nans)

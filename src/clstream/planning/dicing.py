@@ -1,0 +1,46 @@
+"""Having the device cut results into chunks. On the host that is a fifth of a gzip job's work."""
+
+from dataclasses import replace
+from math import prod
+
+from clstream.graph.dicing import Diced
+from clstream.graph.io import Sink
+from clstream.graph.links import broadcast_links
+from clstream.graph.maps import Map
+from clstream.graph.nodes import Node, outline
+from clstream.graph.reductions import Reduce
+from clstream.planning.grid import Grid
+from clstream.planning.passes import Pass
+from clstream.planning.steps import Operand, Routine, Step
+from clstream.planning.tiling import excess
+
+
+def with_dicing(sweep: Pass) -> Pass:
+    """The pass with a last step for each chunked output, if there is memory to spare."""
+    # A device that works in the host's memory would only do the same copying.
+    if sweep.limits.transfer == "zero-copy":
+        return sweep
+    steps, results = list(sweep.routine.steps), list(sweep.routine.results)
+    for position, (node, sink) in enumerate(sweep.targets):
+        if last := _diced(node, sink, sweep.grid):
+            result = results[position]
+            operand = Operand(last.inputs[0], result, broadcast_links(node.shape, node.shape))
+            results[position] = len(steps)
+            steps.append(Step("copy", last, steps[result].frames, (operand,)))
+    diced = replace(sweep, routine=Routine(sweep.routine.domain, tuple(steps), tuple(results)))
+    return diced if excess(diced) <= 1 and diced.decodings == sweep.decodings else sweep
+
+
+def _diced(node: Node, sink: Sink | None, grid: Grid) -> Diced | None:
+    if not (sink and sink.dicing and grid.is_aligned(sink.unit)) or isinstance(node, Reduce):
+        return None
+    diced = Diced(
+        name="dice",
+        shape=node.shape,
+        dtype=node.dtype,
+        inputs=(outline(node),),
+        dicing=sink.dicing,
+        counts_nans=isinstance(node, Map) and node.counts_nans,
+    )
+    # Padding crosses the bus too, and has to be numbered in 32 bits.
+    return diced if prod(diced.padded(grid.tile)) <= 2 * prod(grid.tile) else None

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import psutil
 import pytest
 from scipy import ndimage
 from storing import KINDS, earlier_is_intact, leftovers, noise, prepare, read, stop_after
@@ -199,8 +200,11 @@ def test_a_disk_that_fills_up(small_disk, source, kind, last_tile):
     if kind in ("hdf5", "hdf5 extended") or (kind == "frames" and last_tile):
         job.run([listener])
     else:
-        with pytest.raises(JobError, match=r"No space left|Free some space"):
+        with pytest.raises(JobError, match=r"No space left|Free some space") as failure:
             job.run([listener])
+        # A notebook keeps the traceback, which must not keep the files and their space.
+        held = [file for file in psutil.Process().open_files() if str(small_disk) in file.path]
+        assert held == [], failure
         with pytest.raises((FileNotFoundError, KeyError, ValueError)):
             read(location)
     assert not [t.name for t in threading.enumerate() if t.name.startswith("clstream-journal")]

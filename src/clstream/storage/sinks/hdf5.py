@@ -146,9 +146,10 @@ class Hdf5File(Destination[Hdf5Sink]):
             for sink in self.recipes:
                 dataset = hdf5_objects.create_dataset(file, sink)
                 if sink.unit:
-                    stored = spooled(self.partial, places[sink])
-                    for chunk, data in zip(cut(whole(sink.shape), sink.unit), stored, strict=True):
-                        dataset.id.write_direct_chunk([span.start for span in chunk], data)
+                    regions = cut(whole(sink.shape), sink.unit)
+                    with spooled(self.partial, places[sink]) as stored:
+                        for chunk, data in zip(regions, stored, strict=True):
+                            dataset.id.write_direct_chunk([span.start for span in chunk], data)
                 else:
                     slab = slab_shape(sink.shape, TASK_BYTES)
                     for index in map(slices, cut(whole(sink.shape), slab)):

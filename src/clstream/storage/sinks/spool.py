@@ -127,10 +127,14 @@ def check_places(path: Path, places: Places) -> None:
         )
 
 
-def spooled(path: Path, places: Places) -> Iterator[bytes]:
+@contextmanager
+def spooled(path: Path, places: Places) -> Iterator[Iterator[bytes]]:
     """The stored chunks, in C order."""
+
+    def read(address: int, size: int) -> bytes:
+        stored = np.empty(size, np.uint8)
+        read_into(RawFile(fd, str(path)), int(address), [stored])
+        return stored.tobytes()
+
     with descriptor(path) as fd:
-        for address, size in places:
-            stored = np.empty(size, np.uint8)
-            read_into(RawFile(fd, str(path)), int(address), [stored])
-            yield stored.tobytes()
+        yield (read(*place) for place in places)

@@ -77,8 +77,9 @@ class CompressedStack(Destination[TiffSink]):
         ((sink, recipe),) = self.recipes.items()
         assert sink.unit
         check_places(self.partial, places[sink])
-        strips, rows = spooled(self.partial, places[sink]), sink.unit[_row_axis(sink.shape)]
-        write_tiff(self.assembled, strips, sink.shape, sink, recipe, rowsperstrip=rows)
+        rows = sink.unit[_row_axis(sink.shape)]
+        with spooled(self.partial, places[sink]) as strips:
+            write_tiff(self.assembled, strips, sink.shape, sink, recipe, rowsperstrip=rows)
         return self.assembled
 
 

@@ -6,13 +6,15 @@ import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from multiprocessing import get_context
+from statistics import median
 
 import h5py
 import numpy as np
-from volumes import CPU_COUNT, in_threads
+from volumes import CPU_COUNT, in_threads, shuffled
 
 from clstream.storage.codecs import Pipeline
 from clstream.storage.filters import room_for
@@ -46,7 +48,8 @@ def reading(path, flags=0):
 def recoding(source, result):
     """Decode every chunk of `source` and encode as many of `result`'s.
 
-    In a process for each core, so that the interpreter's lock plays no part.
+    In a process for each core, so that the interpreter's lock plays no part. What is encoded is
+    shuffled beforehand, since a GPU does that.
     """
     places = []
     with h5py.File(source) as file:
@@ -54,6 +57,7 @@ def recoding(source, result):
         file["data"].id.chunk_iter(lambda chunk: places.append((chunk.size, chunk.byte_offset)))
     with h5py.File(result) as file:
         samples = [file["result"][:64, at : at + 128, at : at + 128] for at in range(0, 2048, 512)]
+    samples = list(map(shuffled, samples))
     shares = [places[core::CPU_COUNT] for core in range(CPU_COUNT)]
     with ProcessPoolExecutor(CPU_COUNT, get_context("spawn")) as pool:
 
@@ -65,15 +69,16 @@ def recoding(source, result):
 
 def _recode(source, pipeline, samples, places):
     out = np.empty(room_for(pipeline.chunk_bytes), "u1")
+    compressor = replace(pipeline, filters=pipeline.filters[1:])
     with source.open("rb") as file:
         for place, sample in zip(places, cycle(samples)):
             # A chunk is held until the next is decoded, so that its memory is used again.
             _held = pipeline.decode(os.pread(file.fileno(), *place))
-            pipeline.encode(sample, out)
+            compressor.encode(sample, out)
 
 
 def writing(path, size):
-    """The quickest of three ways to fill one new file in the page cache."""
+    """The quickest of three ways to fill one new file in the page cache: a median of three."""
     data = np.ones(_PIECE, "u1")
 
     def by_call(fd, at):
@@ -97,7 +102,8 @@ def writing(path, size):
                 return allocating + seconds(lambda: [*pool.map(stretch, range(0, size, _STRETCH))])
 
     ways = (by_call, CPU_COUNT), (by_call, 2), (by_mapping, CPU_COUNT)
-    return filling(*min(ways, key=lambda way: filling(*way, min(size, 1 << 30))), size)
+    quickest = min(ways, key=lambda way: filling(*way, min(size, 1 << 30)))
+    return median(filling(*quickest, size) for _ in range(3))
 
 
 def crossing(rates, up, down):

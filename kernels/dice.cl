@@ -21,9 +21,9 @@ __kernel void dice(
 % endfor
     const {{ bits }} value = is_inside ? in[{{ index("in", rank) }}] : 0;
 % if shuffle
-    __global uchar *planes = (__global uchar *)(out + number * size);
-    for (int byte = 0; byte < sizeof value; byte++)
-        planes[byte * size + place] = ((const uchar *)&value)[byte];
+    __global uchar *target = (__global uchar *)(out + number * size) + place;
+    for (size_t byte = 0; byte < sizeof value; byte++)
+        target[byte * size] = ((const uchar *)&value)[byte];
 % else
     out[number * size + place] = value;
 % endif

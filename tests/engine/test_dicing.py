@@ -1,5 +1,7 @@
 """Results that the device cuts into chunks, as it does unless it shares the host's memory."""
 
+from dataclasses import replace
+
 import h5py
 import numpy as np
 import pytest
@@ -12,6 +14,8 @@ from clstream.errors import ClstreamWarning
 from clstream.graph.regions import size_of
 from clstream.options import Options
 from clstream.planning import cost, tiling
+from clstream.planning.dicing import with_dicing
+from clstream.planning.lowering import lower
 from clstream.storage.sinks.chunking import Chunking
 
 APART = {"transfer": "pinned", "sync": False}
@@ -155,11 +159,42 @@ def test_the_host_dices_tiles_that_are_smaller_than_a_chunk(tile_limit, came_dic
     assert came_diced == {False}
 
 
+@pytest.mark.parametrize(("transfer", "chunks"), [("zero-copy", (1, 3, 9)), ("pinned", (3, 3, 9))])
+def test_the_host_dices_in_its_own_memory_and_where_most_is_padding(transfer, chunks, came_diced):
+    values = noise((1, 6, 9))
+    cs.store(cs.Output(values, "out.zarr", chunks=chunks), transfer=transfer)
+    np.testing.assert_array_equal(read("out.zarr"), values)
+    assert came_diced == {False}
+
+
+def test_outputs_that_are_diced_alike_share_their_staging(came_diced):
+    values = noise((6, 8, 10))
+    x = cs.asarray(values)
+    outputs = [cs.Output(x, f"{name}.h5::/x", **GZIP) for name in "ab"]
+    alone = cs.plan(outputs[0], **APART).planned_device_bytes
+    assert cs.store(*outputs, **APART).planned_device_bytes == alone
+    np.testing.assert_array_equal([read("a.h5::/x"), read("b.h5::/x")], [values] * 2)
+    assert came_diced == {True}
+
+
+def test_dicing_takes_no_room_from_the_chunk_cache(tile_limit):
+    tile_limit(32 * 32 * 33)
+    with h5py.File("in.h5", "w") as file:
+        file.create_dataset("x", (256, 256, 33), "u2", chunks=(32, 32, 33), compression=1)
+    x = cs.minimum_filter(cs.open("in.h5"), 3)
+    output = cs.Output(x, "out.h5::/x", compression="gzip", chunks=32)
+    (diced,) = cs.plan(output, threads=1, **APART)._course.passes
+    undiced = replace(diced, routine=lower([x._node], lambda node: not node.inputs))
+    assert with_dicing(undiced).host_bytes == diced.host_bytes > undiced.host_bytes
+    tight = replace(undiced, limits=replace(undiced.limits, host_memory=undiced.host_bytes))
+    assert with_dicing(tight) is tight
+
+
 def test_dicing_gives_way_to_the_cap(came_diced):
     values = noise((32, 32, 33))
     output = cs.Output(values, "out.h5::/x", compression="gzip", chunks=32)
-    with_dicing = cs.plan(output, **APART).planned_device_bytes
-    report = cs.store(output, device_memory=with_dicing - 1, **APART)
+    needed = cs.plan(output, **APART).planned_device_bytes
+    report = cs.store(output, device_memory=needed - 1, **APART)
     np.testing.assert_array_equal(read("out.h5::/x"), values)
-    assert report.peak_device_bytes < with_dicing
+    assert report.peak_device_bytes < needed
     assert (report.tiles, came_diced) == (1, {False})

@@ -16,6 +16,11 @@ class Diced(Node):
     counts_nans: bool
     """Whether its input's count of NaNs follows the chunks in the buffer."""
 
+    @property
+    def work(self) -> int:
+        """None that a plan should weigh: it is added once the tiles are chosen."""
+        return 0
+
     def counts(self, lengths: Shape) -> Shape:
         """Of the chunks along each axis of a region."""
         return tuple(map(ceil_div, lengths, self.dicing.chunks))

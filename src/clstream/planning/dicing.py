@@ -1,4 +1,4 @@
-"""Having the device cut results into chunks. On the host that is a fifth of a gzip job's work."""
+"""Having the device cut results into chunks. That leaves the host's cores to compress."""
 
 from dataclasses import replace
 from math import prod
@@ -8,7 +8,6 @@ from clstream.graph.io import Sink
 from clstream.graph.links import broadcast_links
 from clstream.graph.maps import Map
 from clstream.graph.nodes import Node, outline
-from clstream.graph.reductions import Reduce
 from clstream.planning.grid import Grid
 from clstream.planning.passes import Pass
 from clstream.planning.steps import Operand, Routine, Step
@@ -25,14 +24,16 @@ def with_dicing(sweep: Pass) -> Pass:
         if last := _diced(node, sink, sweep.grid):
             result = results[position]
             operand = Operand(last.inputs[0], result, broadcast_links(node.shape, node.shape))
-            results[position] = len(steps)
-            steps.append(Step("copy", last, steps[result].frames, (operand,)))
+            if (step := Step("copy", last, steps[result].frames, (operand,))) not in steps:
+                steps.append(step)
+            results[position] = steps.index(step)
     diced = replace(sweep, routine=Routine(sweep.routine.domain, tuple(steps), tuple(results)))
+    # Larger staging may leave the chunk cache less room, and decoding twice costs far more.
     return diced if excess(diced) <= 1 and diced.decodings == sweep.decodings else sweep
 
 
 def _diced(node: Node, sink: Sink | None, grid: Grid) -> Diced | None:
-    if not (sink and sink.dicing and grid.is_aligned(sink.unit)) or isinstance(node, Reduce):
+    if not (sink and sink.dicing and grid.is_aligned(sink.unit)):
         return None
     diced = Diced(
         name="dice",

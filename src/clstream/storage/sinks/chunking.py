@@ -38,7 +38,7 @@ class Chunking:
     chunks: Shape
     codec: Codec
     diced_codec: Codec | None = None
-    """What is left of it for chunks that come diced, if these are shuffled already."""
+    """For chunks that come diced, where the device has shuffled them and `codec` would again."""
     padded: bool = True
     """Whether chunks at the array's edge are stored at full size. If not, only their end is cut."""
 

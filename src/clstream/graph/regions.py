@@ -111,7 +111,7 @@ def chunks_touching(region: Region, chunks: Shape) -> Iterator[Region]:
 
 
 def chunk_slices(region: Region, within: Region, chunks: Shape) -> tuple[slice, ...]:
-    """The index of a region's chunks in the grid of those of `within`, which starts at one."""
+    """Where a region's chunks are among those of `within`, which begins where a chunk does."""
     axes = zip(slices(region, within), chunks, strict=True)
     return tuple(slice(part.start // size, ceil_div(part.stop, size)) for part, size in axes)
 

@@ -16,6 +16,10 @@ typedef struct {
 #define CLS_IN_TILE(axis) ((int)get_global_id(0) / cls.inner[axis] % cls.length[axis])
 #define CLS_INDEX(axis) (cls.start[CLS_AXIS(axis)] + CLS_IN_TILE(CLS_AXIS(axis)))
 #define CLS_SHAPE(axis) (cls.shape[CLS_AXIS(axis)])
+#define CLS_CORE(name) cls_core_##name
+% for name, length in cores
+#define cls_core_{{ name }} {{ length }}
+% endfor
 
 % set offsets
 {% for a in range(rank) %}, d{{ a }}{% endfor %}

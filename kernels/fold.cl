@@ -1,4 +1,4 @@
-{# This kernel finds sums, moments and extremes along the middle axis of a C array (outer, reduced, inner).
+{# This kernel finds sums, moments, extremes and their places along the middle axis of a C array (outer, reduced, inner).
    A line is cut into parts that the host merges. Parts interleave in bands of {{ band }}, so that
    neighbouring work-items read neighbouring elements even where `inner` is 1. #}
 % include "base.cl"
@@ -30,6 +30,10 @@ field squared(field a) {
 }
 % endif
 
+% if "place" in node.fields
+%   include "keys.cl"
+% endif
+
 typedef struct { int outer, reduced, inner, parts; } geometry;
 
 __kernel void fold(const geometry g, __global field *restrict out, __global const {{ item }} *restrict in) {
@@ -40,12 +44,18 @@ __kernel void fold(const geometry g, __global field *restrict out, __global cons
     const int stop = min({{ band * part }}, g.reduced - start) * g.inner;
     in += (outer * g.reduced + start) * g.inner;
 
-    field count = 0, shift = 0, total = 0, squares = 0, extreme = widened(in[lane]);
+    field count = 0, shift = 0, total = 0, squares = 0, best = 0, place = 0, extreme = widened(in[lane]);
     int taken = 0;
     for (int row = 0; row < stop; row += width) {
         if (row + lane >= stop) break;
         const {{ item }} x = in[row + lane];
-% if node.operation in ("min", "max")
+% if "place" in node.fields
+        // The two zeros are equal. NaN is the best element, unless it is skipped.
+        const key k = {{ "~" if node.operation == "min" }}to_key(x == 0 ? 0 : x);
+        const field merit = x != x ? {{ "0" if node.skips_nan else "LAST_KEY" }} : k;
+        place = !row || merit > best ? row + lane : place;
+        best = max(best, merit);
+% elif node.operation in ("min", "max")
         const int beats = x {{ "<" if node.operation == "min" else ">" }} extreme;
         extreme = beats || {{ "extreme != extreme" if node.skips_nan else "x != x" }} ? x : extreme;
 % else
@@ -64,6 +74,9 @@ __kernel void fold(const geometry g, __global field *restrict out, __global cons
         taken++;
 % endif
     }
+% if "place" in node.fields
+    place = start + (int)place / g.inner;
+% endif
     count{{ ".x" if field == "pair" }} = taken;
 
     out += (outer * g.parts + band * {{ band }}) * g.inner + lane;

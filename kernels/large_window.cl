@@ -45,6 +45,14 @@
     {{ result }} best = {{ sign }}{{ "INFINITY" if kind == "f" else "LONG_MAX" }};
 {{ each_tap("value += heights[tap]; best = value %s best || value != value ? value : best;" % beats) }}
     out[{{ index("out", rank) }}] = best;
+%   elif node.skips_nan
+    key least = LAST_KEY, most = 0;
+    int valid = 0;
+{{ each_tap("valid += !IS_NAN(k); least = min(least, k); most = IS_NAN(k) ? most : max(most, k);") }}
+%     call(visit) select("valid / 2")
+{{ each_tap(visit) }}
+%     endcall
+    out[{{ index("out", rank) }}] = from_key(least);
 %   else
     key least = LAST_KEY, most = 0;
 {{ each_tap("least = min(least, k); most = max(most, k);") }}

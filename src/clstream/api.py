@@ -100,7 +100,7 @@ class Output:
             target,
             shape=x._node.shape,
             dtype=stored,
-            dims=x._dims,
+            dims=tuple(dim if dim and dim.name else None for dim in x._dims),
             chunks=chunks,
             shards=shards,
             compression=compression,

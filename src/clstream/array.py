@@ -1,6 +1,6 @@
 """The lazy array. Its operators and methods build nodes; nothing runs until a result is wanted."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -9,29 +9,38 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from clstream import summaries
-from clstream.array_methods import ArrayReductions, ArrayResults, Axes
+from clstream.array_metadata import ArrayMetadata
+from clstream.array_methods import ArrayFunctions, ArrayReductions, ArrayResults, Axes
 from clstream.errors import ClstreamError, InputError, NotOfferedError, UnsupportedError
 from clstream.graph import late
 from clstream.graph.builders import listings, logic, statistics
 from clstream.graph.builders.arguments import finite_number, parse_axes
 from clstream.graph.builders.indexing import indexed
 from clstream.graph.builders.packing import decoded
-from clstream.graph.dims import Dims, broadcast_dims
+from clstream.graph.dims import Dims, agreed, broadcast_dims, misplaced_names
 from clstream.graph.dtypes import FLOAT32, FLOAT64, float_type, is_float, parse_dtype
 from clstream.graph.fingerprint import digest
 from clstream.graph.io import Source
 from clstream.graph.kinds import lookups, maps, views
-from clstream.graph.nodes import DType, Node, literal, read
+from clstream.graph.nodes import DType, Node, cautioned, literal, read
+from clstream.graph.packing import MISSING, SCALING
 from clstream.graph.pickling import Flat, flattened, rebuilt
 from clstream.graph.regions import Shape
 from clstream.replay import Lazy, replayable
+from clstream.storage.adapters.open_arrays import is_a
+from clstream.storage.metadata import description
+from clstream.storage.output.provenance import RECORD
 from clstream.storage.sources import as_source
 
-_REDUCTIONS = ("sum", "mean", "min", "max", "var", "std", "any", "all", "count_nonzero", "median")
 LAZY_METHODS = frozenset(
-    ("astype", "clip", "transpose", "squeeze", "drop_labels", "percentile", *_REDUCTIONS)
+    """astype clip round transpose squeeze swapaxes reshape ravel repeat argsort cumsum sum mean min
+    max var std any all count_nonzero argmin argmax median percentile isel sel coordinate
+    with_metadata drop_labels""".split()  # noqa: SIM905
 )
 """The methods that a config may call."""
+
+KEEPING_UNITS = ("mean", "min", "max", "nanmean", "nanmin", "nanmax")
+"""These reductions give the quantity that they were given."""
 
 _Binary = Callable[["Array", Any], "Array"]
 _conversion_options: ContextVar[Mapping[str, Any] | None] = ContextVar("options", default=None)
@@ -49,7 +58,7 @@ def _both_ways(name: str) -> tuple[_Binary, _Binary]:
     return _binary(name), lambda self, other: elementwise(logic.UFUNCS[name], other, self)
 
 
-class Array(ArrayReductions, ArrayResults, Lazy):
+class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy):
     """An Array describes how to compute some values. `open` and `asarray` make one.
 
     Operators, indexing and methods return new arrays and read no data, until `compute` or `store`
@@ -61,15 +70,19 @@ class Array(ArrayReductions, ArrayResults, Lazy):
            [ 4,  3,  2]], dtype=int16)
     """
 
-    __slots__ = ("__weakref__", "_dims", "_found_shape", "_node")
-
-    def __init__(self, node: Node, dims: Dims | None = None) -> None:
+    def __init__(
+        self, node: Node, dims: Dims | None = None, attrs: Mapping[str, Any] | None = None
+    ) -> None:
         self._node = node
-        self._dims: Dims = dims or (None,) * node.ndim
+        self._dims = dims or (None,) * node.ndim
+        self._attrs = attrs or {}
         self._found_shape = None if node.has_unknown_length else node.shape
 
     def _with_node(self, node: Node) -> "Array":
-        return Array(node, self._dims)
+        return Array(node, self._dims, self._attrs)
+
+    def _described(self, dims: Dims, attrs: Mapping[str, Any]) -> "Array":
+        return Array(self._node, dims, attrs)
 
     def _sized(self) -> "Array":
         if not self._node.has_unknown_length:
@@ -131,7 +144,7 @@ class Array(ArrayReductions, ArrayResults, Lazy):
         >>> cs.asarray(np.float32([1.9, 255, -0.4])).astype("uint8").compute().tolist()
         [1, 255, 0]
         """
-        return Array(maps.astype(self._node, parse_dtype(dtype)), self._dims)
+        return Array(maps.astype(self._node, parse_dtype(dtype)), self._dims, self._meaning)
 
     def clip(self, min: ArrayLike | None = None, max: ArrayLike | None = None) -> "Array":
         """Limit each element to a range. Each end is a number, an array, or None for no limit.
@@ -149,7 +162,7 @@ class Array(ArrayReductions, ArrayResults, Lazy):
             # A flat lazy index is otherwise computed at once.
             if index.dtype.kind == "b":
                 rows = listings.rows_where(self._node, index._node)
-                return Array(rows, (None, *self._dims[1:]))
+                return Array(rows, (None, *self._dims[1:]), self._attrs)
             if index.dtype.kind in "iu" and self.ndim == 1:
                 return self._indexed(index[None])[0]
         return self._indexed(index)
@@ -161,7 +174,7 @@ class Array(ArrayReductions, ArrayResults, Lazy):
             at = asarray(items[0])
             if at.dtype.kind in "iu":
                 return Array(lookups.take(self._node, at._node), at._dims)
-        return Array(*indexed(self._node, self._dims, items))
+        return Array(*indexed(self._node, self._dims, items), self._attrs)
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         raise UnsupportedError("An Array is immutable. Make a new one: where(condition, value, x).")
@@ -175,17 +188,18 @@ class Array(ArrayReductions, ArrayResults, Lazy):
         return (self[position] for position in range(len(self)))
 
     @replayable
-    def transpose(self, *axes: int | Sequence[int] | None) -> "Array":
-        """Put the axes in the order given, as numbers or one sequence. The default reverses them.
+    def transpose(self, *axes: Axes) -> "Array":
+        """Put the axes in the order given, one by one or as a sequence. By default, reverse them.
 
         >>> cs.asarray(np.zeros((2, 3, 4))).transpose(1, 0, 2).shape
         (3, 2, 4)
         """
         given = axes[0] if len(axes) == 1 else axes or None
-        order = parse_axes(given, self.ndim)[:: -1 if given is None else 1]
+        order = parse_axes(given, self._dims)[:: -1 if given is None else 1]
         if len(order) != self.ndim:
             raise InputError(f"transpose needs each of the {self.ndim} axes once, not {order}.")
-        return Array(views.transpose(self._node, order), tuple(self._dims[a] for a in order))
+        dims = tuple(self._dims[axis] for axis in order)
+        return Array(views.transpose(self._node, order), dims, self._attrs)
 
     @property
     def T(self) -> "Array":
@@ -198,28 +212,24 @@ class Array(ArrayReductions, ArrayResults, Lazy):
         >>> cs.asarray(np.zeros((1, 3, 1))).squeeze(0).shape
         (3, 1)
         """
-        axes = parse_axes(axis, self.ndim)
+        axes = parse_axes(axis, self._dims)
         if axis is not None and any(self.shape[a] != 1 for a in axes):
             raise InputError(f"squeeze takes axes of length 1, not {axis} of shape {self.shape}.")
         return self[
             tuple(0 if n == 1 and a in axes else slice(n) for a, n in enumerate(self.shape))
         ]
 
-    def drop_labels(self) -> "Array":
-        """Remove the dimension names and coordinates, so that the array combines by position.
-
-        >>> import xarray as xr
-        >>> x = cs.asarray(xr.DataArray([1, 4, 9], {"day": [1, 2, 3]}))
-        >>> (x[1:] - x[:-1].drop_labels()).compute().tolist()
-        [3, 5]
-        """
-        return Array(self._node)
-
     def _reduced(self, name: str, axis: Axes, keepdims: bool, ddof: float = 0) -> "Array":
         return reduced(name, self, axis, keepdims, ddof)
 
     def _ranked(self, name: str, q: ArrayLike, axis: Axes, method: str, keepdims: bool) -> "Array":
         return ranked(name, self, q, axis, method, keepdims)
+
+    def _apply(self, function: str, *args: Any, **keywords: Any) -> "Array":
+        from clstream.ops.registry import VOCABULARY
+
+        result: Array = VOCABULARY[function](self, *args, **keywords)
+        return result
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self.compute(**_conversion_options.get() or {}), dtype)
@@ -267,11 +277,11 @@ class Array(ArrayReductions, ArrayResults, Lazy):
             return object.__getattribute__(self, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (flattened(self._node), self._dims)
+        return _unpickled, (flattened(self._node), self._dims, self._attrs)
 
     def __dask_tokenize__(self) -> tuple[str, str]:
-        dims = [d and (d.name, d.coordinates, repr(d.attrs)) for d in self._dims]
-        return "clstream.Array", digest(self._node, dims)
+        dims = [d and (d.name, d.coordinates, repr(d.attrs), d.spacing) for d in self._dims]
+        return "clstream.Array", digest(self._node, dims, repr(self._attrs))
 
     def __repr__(self) -> str:
         return summaries.as_text(self._node, self._dims)
@@ -280,8 +290,8 @@ class Array(ArrayReductions, ArrayResults, Lazy):
         return summaries.as_html(self._node, self._dims)
 
 
-def _unpickled(flat: Flat, dims: Dims) -> Array:
-    return Array(rebuilt(flat), dims)
+def _unpickled(flat: Flat, dims: Dims, attrs: Mapping[str, Any] | None = None) -> Array:
+    return Array(rebuilt(flat), dims, attrs)
 
 
 @contextmanager
@@ -312,6 +322,8 @@ def asarray(obj: Any, *, decode: bool = True) -> Array:
     """
     if isinstance(obj, Array):
         return obj
+    if is_a(obj, "xarray", "DataArray") and isinstance(inner := obj.variable._data, Array):
+        return _unwrapped(obj, inner, decode)
     if isinstance(obj, np.generic) or (type(obj) is np.ndarray and not obj.shape):
         return Array(literal(np.array(obj, parse_dtype(obj.dtype))))
     if isinstance(obj, int | float):
@@ -320,14 +332,26 @@ def asarray(obj: Any, *, decode: bool = True) -> Array:
         name = obj[0]._node.name if type(obj) is tuple and isinstance(obj[0], Array) else ""
         if name in ("label", "relabel_sequential"):
             raise UnsupportedError(f"{name} gives several results. The labels are {name}(...)[0].")
-        raise UnsupportedError(
-            "A list of lazy arrays is not an array. Stack them: concatenate([a[None], b[None]])."
-        )
+        raise UnsupportedError("A list of lazy arrays is not an array. Write stack([a, b]).")
     return from_source(as_source(obj), decode)
 
 
 def from_source(source: Source, decode: bool) -> Array:
-    return Array(*decoded(source)) if decode else Array(read(source), source.dims)
+    attrs = {name: value for name, value in source.description.items() if name != RECORD}
+    if not decode:
+        return Array(read(source), source.dims, attrs)
+    return Array(*decoded(source), {k: v for k, v in attrs.items() if k not in source.attrs})
+
+
+def _unwrapped(data_array: Any, inner: Array, decode: bool) -> Array:
+    """Take a lazy array back from xarray, which has kept its names and coordinates."""
+    from clstream.storage.adapters.xarray_source import dims_of
+
+    if decode and not data_array.attrs.keys().isdisjoint((*SCALING, *MISSING)):
+        return from_source(as_source(data_array), decode)
+    spacings = (dim and dim.unnamed() for dim in inner._dims)
+    dims = tuple(map(agreed, spacings, dims_of(data_array)))
+    return Array(inner._node, dims, description(data_array.attrs))
 
 
 def as_numpy(values: Any, what: str) -> NDArray[Any]:
@@ -367,6 +391,7 @@ def elementwise(build: Callable[..., Node], *values: Any) -> Array:
         node = build(*nodes)
     if missing := max(x.ndim for x in operands) - node.ndim:
         node = views.with_new_axes(node, range(missing))
+    node = cautioned(node, misplaced_names([x._dims for x in operands]))
     return Array(node, broadcast_dims([(x.shape, x._dims) for x in operands], node.shape))
 
 
@@ -379,24 +404,27 @@ def _as_single_number(x: Node) -> Node:
 @replayable
 def reduced(name: str, a: Any, axis: Any, keepdims: bool, ddof: Any = 0) -> Array:
     x = asarray(a)
-    axes = tuple(sorted(parse_axes(axis, x.ndim)))
+    axes = tuple(sorted(parse_axes(axis, x._dims)))
     node = statistics.reduction(name, x._node, axes, finite_number(ddof, "ddof"))
-    return _without_axes(x, axes, node, keepdims)
+    return without_axes(x, axes, node, keepdims, keeps_units=name in KEEPING_UNITS)
 
 
 @replayable
 def ranked(name: str, a: Any, q: Any, axis: Any, method: str, keepdims: bool) -> Array:
     x = asarray(a)
-    axes = tuple(sorted(parse_axes(axis, x.ndim)))
+    axes = tuple(sorted(parse_axes(axis, x._dims)))
     node = statistics.percentiles(name, x._node, axes, as_numpy(q, "q"), method)
-    return _without_axes(x, axes, node, keepdims)
+    return without_axes(x, axes, node, keepdims, keeps_units=True)
 
 
-def _without_axes(x: Array, axes: Shape, node: Node, keepdims: bool) -> Array:
+def without_axes(
+    x: Array, axes: Shape, node: Node, keepdims: bool, *, keeps_units: bool = False
+) -> Array:
+    """Describe a reduction of `x`. Any axes that it adds come first."""
     added = node.ndim - (x.ndim - len(axes))
     dims = [None if axis in axes else dim for axis, dim in enumerate(x._dims)]
     if keepdims:
         node = views.with_new_axes(node, [added + axis for axis in axes])
     else:
         dims = [dim for axis, dim in enumerate(dims) if axis not in axes]
-    return Array(node, (*[None] * added, *dims))
+    return Array(node, (*[None] * added, *dims), x._meaning if keeps_units else None)

@@ -1,4 +1,4 @@
-"""The methods of `Array` that reduce it, and those that ask for its result."""
+"""The methods of `Array` that stand for functions, and those that ask for its result."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -11,16 +11,15 @@ if TYPE_CHECKING:
     from clstream.planning.summary import Plan
     from clstream.runtime.reporting.report import Report
 
-Axes = int | Sequence[int] | None
-"""One axis or several. None stands for all of them."""
+Axis = int | str
+Axes = Axis | Sequence[Axis] | None
+"""One axis or several, by number or by name. None stands for all of them."""
 
 _OUTPUT_KEYWORDS = ("dtype", "chunks", "shards", "compression", "level", "shuffle", "fill_value")
 
 
 class ArrayReductions:
     """This base class of `Array` holds its reductions. Each is lazy, and equals its function."""
-
-    __slots__ = ()
 
     def _reduced(self, name: str, axis: Axes, keepdims: bool, ddof: float = 0) -> Self:
         raise NotImplementedError
@@ -124,13 +123,90 @@ class ArrayReductions:
         return self._ranked("percentile", q, axis, method, keepdims)
 
 
+class ArrayFunctions:
+    """This base class of `Array` holds the other methods that NumPy has as functions too."""
+
+    def _apply(self, function: str, *args: Any, **keywords: Any) -> Self:
+        raise NotImplementedError
+
+    def argmin(self, axis: Axis | None = None, *, keepdims: bool = False) -> Self:
+        """Return where the least element is, as `cs.argmin` does.
+
+        >>> int(cs.asarray([4, 2, 3]).argmin())
+        1
+        """
+        return self._apply("argmin", axis, keepdims=keepdims)
+
+    def argmax(self, axis: Axis | None = None, *, keepdims: bool = False) -> Self:
+        """Return where the greatest element is, as `cs.argmax` does.
+
+        >>> int(cs.asarray([4, 2, 3]).argmax())
+        0
+        """
+        return self._apply("argmax", axis, keepdims=keepdims)
+
+    def argsort(self, axis: Axis | None = -1, kind: str | None = None) -> Self:
+        """Return the positions that would sort each line, as `cs.argsort` does.
+
+        >>> cs.asarray([4, 2, 3]).argsort().compute().tolist()
+        [1, 2, 0]
+        """
+        return self._apply("argsort", axis, kind)
+
+    def cumsum(self, axis: Axis | None = None) -> Self:
+        """Return the running sums, as `cs.cumsum` does.
+
+        >>> cs.asarray([4, 2, 3]).cumsum().compute().tolist()
+        [4, 6, 9]
+        """
+        return self._apply("cumsum", axis)
+
+    def round(self, decimals: int = 0) -> Self:
+        """Round to a number of decimals, as `cs.round` does.
+
+        >>> cs.asarray([149, 151]).round(-2).compute().tolist()
+        [100, 200]
+        """
+        return self._apply("round", decimals)
+
+    def reshape(self, *shape: int | Sequence[int]) -> Self:
+        """Return the elements in another shape, as `cs.reshape` does.
+
+        >>> cs.arange(6).reshape(2, -1).shape
+        (2, 3)
+        """
+        return self._apply("reshape", shape[0] if len(shape) == 1 else shape)
+
+    def ravel(self) -> Self:
+        """Return the elements along one axis, as `cs.ravel` does.
+
+        >>> cs.zeros((2, 3)).ravel().shape
+        (6,)
+        """
+        return self._apply("ravel")
+
+    def swapaxes(self, axis1: Axis, axis2: Axis) -> Self:
+        """Exchange two axes, as `cs.swapaxes` does.
+
+        >>> cs.zeros((2, 3, 4)).swapaxes(0, 2).shape
+        (4, 3, 2)
+        """
+        return self._apply("swapaxes", axis1, axis2)
+
+    def repeat(self, repeats: ArrayLike, axis: Axis | None = None) -> Self:
+        """Repeat each element, as `cs.repeat` does.
+
+        >>> cs.asarray([4, 2]).repeat(2).compute().tolist()
+        [4, 4, 2, 2]
+        """
+        return self._apply("repeat", repeats, axis)
+
+
 class ArrayResults:
     """This base class of `Array` holds the methods that run or plan a job.
 
     Each takes a job's options as keywords, such as `device="gpu"` or `device_memory="2GiB"`.
     """
-
-    __slots__ = ()
 
     def compute(self, **options: Any) -> NDArray[Any]:
         """Run the steps, and return the whole result as a NumPy array or scalar.

@@ -35,6 +35,16 @@ class IndexingError(InputError, IndexError):
     """An index or an axis is out of range."""
 
 
+class AxisNameError(IndexingError, UnsupportedError):
+    """An array has no axis of this name."""
+
+
+class CoordinateError(IndexingError, KeyError):
+    """An axis has no such coordinate."""
+
+    __str__ = Exception.__str__
+
+
 class ColumnError(InputError, LookupError):
     """A table has no column of this name."""
 

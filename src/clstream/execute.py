@@ -13,6 +13,7 @@ from clstream.cluster.distributed.profiler import stop_profilers
 from clstream.device.opencl import OutOfMemoryError
 from clstream.errors import BudgetError, InputError, JobError
 from clstream.graph.io import Sink
+from clstream.graph.kinds.blocks import check_tokens
 from clstream.graph.nodes import Host, Node, ordered
 from clstream.options import Options
 from clstream.planning.execution_plan import ExecutionPlan
@@ -62,6 +63,7 @@ class Job:
         """`given` has the results that are at hand, and need not be computed."""
         self._outputs, self._values, self._options = outputs, values, options
         self._given = given or {}
+        self._roots = [*(node for node, _ in outputs), *values.values()]
 
     def plan(self) -> Plan:
         """Make every check that `run` makes before it starts, and describe the passes."""
@@ -69,7 +71,9 @@ class Job:
         with self._backend() as backend:
             execution = self._execution(checks, backend, recalls=False)
         notes = [*notices.already_done(checks), *checks.notes, *execution.notes]
-        return Plan(execution.plan, backend.limits, backend.name, checks.disk_bytes, notes)
+        plan = Plan(execution.plan, backend.limits, backend.name, checks.disk_bytes, notes)
+        plan.warnings[:0] = notices.cautions(ordered(self._roots))
+        return plan
 
     def run(self, listeners: Sequence[Listener] = ()) -> Report:
         """Do the work that is left, publish the outputs, and return a report with the values."""
@@ -90,7 +94,9 @@ class Job:
             )
             for text in (*notices.already_done(checks), *execution.notes, *job_state.notes):
                 publish(Notice(text))
-            for text in dict.fromkeys(job_state.warnings):
+            for text in dict.fromkeys(
+                [*notices.cautions(ordered(self._roots)), *job_state.warnings]
+            ):
                 publish(Notice(text, warning=True))
             listeners.append(job_state.counts.listen)
             for node, sink in self._outputs:
@@ -110,11 +116,11 @@ class Job:
 
     def checks(self) -> OutputChecks:
         """Refuse outputs that would fail later or lose data. This writes nothing."""
-        roots = [*(node for node, _ in self._outputs), *self._values.values()]
+        check_tokens(self._roots)
         sinks = [sink for _, sink in self._outputs]
         provenances = [provenance_of(node, sink) for node, sink in self._outputs]
         checks = OutputChecks(
-            sinks, sources_of(ordered(roots)), provenances, overwrite=self._options.overwrite
+            sinks, sources_of(ordered(self._roots)), provenances, overwrite=self._options.overwrite
         )
         check_names(checks, self._options.scratch)
         return checks

@@ -22,7 +22,6 @@ _OTHER_LENGTHS = (2, 0, 1 << 40)
 class Lazy:
     """This is the base class of `Array`. It names what replaying needs of an array."""
 
-    __slots__ = ()
     _node: Node
 
     def _with_node(self, node: Node) -> Any:

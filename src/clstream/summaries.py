@@ -33,7 +33,7 @@ def as_html(node: Node, dims: Dims) -> str:
 
 
 def _shape(node: Node, dims: Dims) -> str:
-    if not any(dims):
+    if not any(dim and dim.name for dim in dims):
         return str(node.shape)
     axes = zip(dims, node.shape, strict=True)
-    return f"({', '.join(f'{dim.name}: {n}' if dim else str(n) for dim, n in axes)})"
+    return f"({', '.join(f'{dim.name}: {n}' if dim and dim.name else str(n) for dim, n in axes)})"

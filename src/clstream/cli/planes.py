@@ -130,14 +130,14 @@ def _title(name: str, key: Key) -> str:
 
 def _axes(array: cs.Array, key: Key) -> list[Axis]:
     return [
-        Axis(f"axis {number}" + (f" ({label.name})" if label else ""), length, _rises(label))
-        for number, (length, label) in enumerate(zip(array.shape, array._dims, strict=True))
+        Axis(f"axis {number}" + (f" ({dim.name})" if dim and dim.name else ""), length, _rises(dim))
+        for number, (length, dim) in enumerate(zip(array.shape, array._dims, strict=True))
         if isinstance(key[number], slice)
     ]
 
 
-def _rises(label: Dimension | None) -> bool:
-    if label is None or label.coordinates is None:
+def _rises(dim: Dimension | None) -> bool:
+    if dim is None or dim.coordinates is None:
         return False
-    values = label.unpacked()
+    values = dim.unpacked()
     return bool(np.all(values[1:] > values[:-1]))

@@ -38,6 +38,7 @@ class CustomKernel(Kernel):
             doubles=context.limits.doubles,
             rank=node.ndim,
             arrays=arrays,
+            cores=node.core_sizes,
             axes=list(map(WindowAxis, sizes, node.modes, node.shape)),
             text=signature.compiled[: signature.closes_at]
             + added
@@ -80,7 +81,8 @@ class CustomKernel(Kernel):
     def _check_constants(self, context: KernelContext) -> None:
         limit = context.limits.max_constant
         for parameter, x in zip(self.node.signature.given, self.node.inputs, strict=False):
-            count = x.size if parameter.role == "table" else prod(context.lengths)
+            tiled = self.node.tiled_axes * (parameter.role == "array")
+            count = prod(context.lengths[:tiled]) * prod(x.shape[tiled:])
             if parameter.is_constant and (size := count * parameter.dtype.itemsize) > limit:
                 self._refuse(
                     f"takes {show_bytes(size)} as `__constant {parameter.name}`, and this device "

@@ -16,9 +16,11 @@ from clstream.codegen.kernel import (
 from clstream.codegen.placement import Placed, kernel_axes
 from clstream.graph.checks import Check
 from clstream.graph.kinds.maps import Map
+from clstream.graph.kinds.reshapes import Reshape
 from clstream.graph.kinds.views import Concatenate
 from clstream.graph.nodes import DType, Node
-from clstream.graph.regions import Region, replaced
+from clstream.graph.regions import Region, Shape, replaced
+from clstream.graph.reshaped import spliced
 from clstream.planning.steps import COUNTERS, BufferName
 
 _COUNT_ROWS = 8
@@ -40,9 +42,9 @@ class _Condition(NamedTuple):
 class _PerElement(Kernel):
     name = "map"
 
-    def __init__(self, context: KernelContext) -> None:
+    def __init__(self, context: KernelContext, shape: Shape) -> None:
         self._step, self._first_counter = context.step, context.first_counter
-        self._axes = kernel_axes(self._step.domain)
+        self._axes = kernel_axes(shape)
         self._group = 4096 if context.limits.cpu else 256
         self._doubles = context.limits.doubles
         self._last_strides = [
@@ -57,6 +59,17 @@ class _PerElement(Kernel):
     def _render(self, **values: Any) -> str:
         common = {"rank": len(self._axes), "doubles": self._doubles, "integers": text.INTEGERS}
         return text.render("map.cl", **common, **values)
+
+    def _copy(self, last_stride: int | None) -> str:
+        bits = text.bits_type(self._step.node.dtype)
+        return self._render(
+            out=_Array("out", bits),
+            arrays=[_Array("x0", bits, last_stride)],
+            numbers=[],
+            statements=[],
+            result="x0_value",
+            checks=[],
+        )
 
     def _geometry(self, arrays: list[Placed], group: int = 0) -> tuple[bytes, list[int]]:
         """Return the kernel's first argument, and its lengths. The result is the first array."""
@@ -79,7 +92,7 @@ class MapKernel(_PerElement):
     """This kernel computes a run of maps, and counts the elements that fail their checks."""
 
     def __init__(self, context: KernelContext, node: Map) -> None:
-        super().__init__(context)
+        super().__init__(context, node.shape)
         operands = self._step.operands
         self._positions = {operand.node: index for index, operand in enumerate(operands)}
         self._names = {x.node: f"x{i}_value" for i, x in enumerate(operands) if x.step is not None}
@@ -166,17 +179,8 @@ class CopyKernel(_PerElement):
     """This kernel copies bits, so one program serves all types of a size."""
 
     def __init__(self, context: KernelContext, node: Node) -> None:
-        super().__init__(context)
-        bits = text.bits_type(node.dtype)
-        source = _Array("x0", bits, 1 if set(self._last_strides) == {1} else None)
-        self.source = self._render(
-            out=_Array("out", bits),
-            arrays=[source],
-            numbers=[],
-            statements=[],
-            result="x0_value",
-            checks=[],
-        )
+        super().__init__(context, node.shape)
+        self.source = self._copy(1 if set(self._last_strides) == {1} else None)
 
     def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
         node, launches = self._step.node, list[Command]()
@@ -193,3 +197,23 @@ class CopyKernel(_PerElement):
                 target = out.narrowed(region)
                 launches.append(self._launch([target, placed.seen_from(region, operand.links)]))
         return launches
+
+
+class ReshapeKernel(_PerElement):
+    """This kernel copies in the shape that has the axis split."""
+
+    def __init__(self, context: KernelContext, node: Reshape) -> None:
+        super().__init__(context, node.shape if node.splits else node.inputs[0].shape)
+        self._node, self.source = node, self._copy(None)
+
+    def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
+        node, axis = self._node, self._node.axis
+        source = operands[0].needed(out.region, node.links(0), node.shape)
+        if node.splits:
+            step = source.strides[axis]
+            # A step that is never taken could overflow a kernel's 32 bits.
+            strides = [step * node.row * (len(out.region[axis]) > 1), step]
+            source = source._replace(strides=spliced(source.strides, axis, 1, strides))
+        else:
+            out = Placed.dense(out.buffer, source.region)
+        return [self._launch([out, source])]

@@ -11,8 +11,9 @@ from clstream.codegen.dicing import DiceKernel
 from clstream.codegen.distances import AtNearestKernel, DistanceKernel, NearestKernel
 from clstream.codegen.floods import FloodKernel
 from clstream.codegen.kernel import Clear, Command, Kernel, KernelContext
+from clstream.codegen.lines import ScanKernel, SortKernel, TakeAlongKernel
 from clstream.codegen.lookups import LookupKernel
-from clstream.codegen.maps import CopyKernel, MapKernel
+from clstream.codegen.maps import CopyKernel, MapKernel, ReshapeKernel
 from clstream.codegen.measures import MeasureKernel, PositionsKernel
 from clstream.codegen.placement import Placed
 from clstream.codegen.quantiles import QuantileKernel
@@ -22,13 +23,16 @@ from clstream.graph.kinds.components import PaintedPieces, Pieces
 from clstream.graph.kinds.custom import Custom
 from clstream.graph.kinds.dicing import Diced
 from clstream.graph.kinds.distances import AtNearest, Distance, Nearest
+from clstream.graph.kinds.extremes import Extreme
 from clstream.graph.kinds.floods import Flood
+from clstream.graph.kinds.lines import Scan, Sort, TakeAlong
 from clstream.graph.kinds.lookups import Lookup
 from clstream.graph.kinds.maps import Map
 from clstream.graph.kinds.measures import Measure, Tally
 from clstream.graph.kinds.positions import Positions
 from clstream.graph.kinds.quantiles import LineQuantile
 from clstream.graph.kinds.reductions import Count, Fold
+from clstream.graph.kinds.reshapes import Reshape
 from clstream.graph.kinds.splits import Split
 from clstream.graph.kinds.views import Concatenate
 from clstream.graph.kinds.windows import Bin, Correlate, Envelope, Rank
@@ -96,6 +100,11 @@ _KERNELS: dict[type[Node], Callable[[KernelContext, Any], Kernel]] = {
     Envelope: WindowKernel,
     Bin: BinKernel,
     Fold: FoldKernel,
+    Extreme: FoldKernel,
+    Sort: SortKernel,
+    Scan: ScanKernel,
+    TakeAlong: TakeAlongKernel,
+    Reshape: ReshapeKernel,
     Count: CountKernel,
     Split: CountKernel,
     LineQuantile: QuantileKernel,

@@ -18,7 +18,7 @@ from clstream.ops.namesakes import not_offered
 from clstream.ops.registry import check_no_output
 
 CONSTANTS = {"nan": math.nan, "inf": math.inf, "pi": math.pi, "true": True, "false": False}
-PROPERTIES = ("shape", "ndim", "size", "T")
+PROPERTIES = ("shape", "ndim", "size", "T", "dims", "spacing", "spacing_units")
 
 _MODULES = ("np", "numpy", "cs", "clstream", "scipy", "skimage", "math", "da")
 _INSTEAD = {
@@ -71,6 +71,10 @@ class Evaluator:
                 return tuple(operands)
             case ast.List():
                 return operands
+            case ast.Dict():
+                return dict(
+                    zip(operands[: len(node.keys)], operands[len(node.keys) :], strict=True)
+                )
             case ast.UnaryOp(op=sign) | ast.BinOp(op=sign) | ast.Compare(ops=[sign]):
                 return operators.apply(sign, operands)
             case ast.Slice():
@@ -115,6 +119,8 @@ class Evaluator:
             return self._functions[name]
         if name in self._names:
             raise InputError(f"'{name}' is {describe(self._names[name])}, not a function.")
+        if name == "slice":
+            return _slice
         if name in _INSTEAD:
             raise InputError(f"There is no function '{name}'.{_INSTEAD[name]}")
         raise not_offered(name, self._functions)
@@ -136,6 +142,8 @@ class Evaluator:
         # A list counts each time that it appears, or a few steps of [a, a] would make billions.
         if isinstance(value, int) and value.bit_length() > operators.MAX_BITS:
             raise InputError(syntax.CONSTANT_TOO_LARGE)
+        if isinstance(value, dict):
+            value = [*value, *value.values()]
         if not isinstance(value, list | tuple):
             return
         self._items_left -= len(value)
@@ -145,6 +153,11 @@ class Evaluator:
             raise InputError(f"A list has at most {syntax.MAX_BRACKETS} nested brackets.")
         for item in value:
             self._check_size(item, depth + 1)
+
+
+def _slice(*ends: Any) -> slice:
+    """This serves `sel` and `isel`, whose arguments cannot be written with a colon."""
+    return slice(*ends)
 
 
 def _property(owner: Any, name: str) -> Any:

@@ -62,6 +62,10 @@ class Kernel(_Strict):
     """What lies past the array's edge: reflect, mirror, nearest, wrap or constant."""
     cval: Number = 0
     """The number past the edge in constant mode."""
+    signature: str | None = None
+    """The last axes that the kernel sees whole, such as (a,n),(a)->(y,x)."""
+    output_sizes: dict[str, int] | None = None
+    """The lengths of the axes that only the result has, such as {y: 512, x: 512}."""
 
 
 class Output(_Strict):

@@ -12,6 +12,10 @@ MAX_BRACKETS = 100
 TOO_LONG = "An expression has at most 64 KiB. Split it into several steps."
 CONSTANT_TOO_LARGE = "A constant has at most 1,024 bits."
 
+_ONLY_EXPRESSIONS = (
+    "A step holds only names, real numbers, text, tuples, lists, operators, slices and calls of "
+    "named functions. A config cannot run Python."
+)
 _BRACKET_EACH = "with brackets round each comparison: (x > 1) & (x < 5)."
 _NOT_OFFERED: dict[type, str] = {
     ast.And: f"'and' does not work on arrays. Write &, {_BRACKET_EACH}",
@@ -33,6 +37,10 @@ def parse(text: str) -> list[ast.expr]:
     while pending:
         nodes.append(pending.pop())
         pending += operands(nodes[-1])
+    # Only a parameter can use a mapping, so no step or list holds one.
+    named = {k.value for node in nodes if isinstance(node, ast.Call) for k in node.keywords}
+    if any(isinstance(node, ast.Dict) and node not in named for node in nodes):
+        raise InputError(_ONLY_EXPRESSIONS)
     return nodes[::-1]
 
 
@@ -48,6 +56,8 @@ def operands(node: ast.expr) -> list[ast.expr]:
             return []
         case ast.Tuple() | ast.List():
             return node.elts
+        case ast.Dict() if all(node.keys):
+            return [*filter(None, node.keys), *node.values]
         case ast.UnaryOp():
             return [node.operand]
         case ast.BinOp():
@@ -65,10 +75,7 @@ def operands(node: ast.expr) -> list[ast.expr]:
         case ast.Call(func=ast.Name() | ast.Attribute()) if all(k.arg for k in node.keywords):
             owner = [node.func.value] if isinstance(node.func, ast.Attribute) else []
             return [*owner, *node.args, *(keyword.value for keyword in node.keywords)]
-    raise InputError(
-        "A step holds only names, real numbers, text, tuples, lists, operators, slices and calls "
-        "of named functions. A config cannot run Python."
-    )
+    raise InputError(_ONLY_EXPRESSIONS)
 
 
 def _tree(text: str) -> ast.expr:

@@ -20,7 +20,7 @@ _IDLE_SECONDS = 30
 class Lease:
     """A lease holds the buffers that the allocator has lent to one pass."""
 
-    reads_dask: bool
+    calls_user: bool
     """It is true if the pass computes dask blocks, which may need passes of their own."""
     buffers: list[Buffer] = field(default_factory=list)
     """They are in the order of the layout's `specs`."""
@@ -51,10 +51,10 @@ class Allocator:
 
     @contextmanager
     def lease(
-        self, pass_: Pass, resident: dict[int, Bytes], keep: int | None, reads_dask: bool
+        self, pass_: Pass, resident: dict[int, Bytes], keep: int | None, calls_user: bool
     ) -> Iterator[Lease]:
         """Wait for room, and lend a pass its buffers. Idle ones stay only if all fit `keep`."""
-        lease, cap = Lease(reads_dask), pass_.limits.device_memory
+        lease, cap = Lease(calls_user), pass_.limits.device_memory
         try:
             with self._changed:
                 self._changed.wait_for(lambda: self._has_room(lease, pass_))
@@ -79,8 +79,8 @@ class Allocator:
             self._queue.finish()
 
     def _has_room(self, lease: Lease, pass_: Pass) -> bool:
-        # A pass that reads dask blocks may be waiting for this very one.
-        ahead = [other for other in self._leases if lease.reads_dask or not other.reads_dask]
+        # A pass that calls the user's code, as a dask block does, may be waiting for this very one.
+        ahead = [other for other in self._leases if lease.calls_user or not other.calls_user]
         fits = self._lent + pass_.layout.device_bytes <= pass_.limits.device_memory
         return not ahead or (len(ahead) < _MOST_LEASES and fits)
 

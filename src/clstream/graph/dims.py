@@ -1,4 +1,4 @@
-"""Dimension names and coordinates, and how they pass through steps.
+"""Dimension names, coordinates and spacing, and how they pass through steps.
 
 Coordinates are kept as they are stored, so that an output gets the same numbers and attributes.
 They are compared and joined by what they mean: unpacked, and in one unit and calendar.
@@ -26,15 +26,18 @@ _ABOUT_STORED = (*SCALING, *MISSING, *VALID_RANGE, "actual_range")
 
 @dataclass(frozen=True, eq=False)
 class Dimension:
-    """A named axis. An `Array` has one, or None, for each of its axes."""
+    """A Dimension describes an axis. An `Array` has one, or None, for each of its axes."""
 
     name: str
+    """It is empty if only the spacing is known."""
     coordinates: NDArray[Any] | None = None
     """The numbers or texts as they are stored."""
     attrs: Mapping[str, Any] = field(default_factory=dict)
     """The attributes of the coordinates, such as their units, calendar and packing."""
     revision: Revision = UNREVISED
     """Set where an earlier release gave an output other coordinates. It tells the user why."""
+    spacing: float | None = None
+    spacing_units: str | None = None
 
     @property
     def packing(self) -> Packing:
@@ -59,26 +62,70 @@ class Dimension:
 
     def picked(self, indices: range | NDArray[np.int64]) -> "Dimension":
         """Return the dimension with only the coordinates at `indices`."""
+        steps = np.unique(np.diff(indices[:2] if isinstance(indices, range) else indices))
+        dim = self.stretched(abs(int(steps[0])) * (len(steps) == 1)) if len(steps) else self
         if self.coordinates is None:
-            return self
-        return replace(self, coordinates=self.coordinates[np.asarray(indices, np.int64)])
+            return dim
+        return replace(dim, coordinates=self.coordinates[np.asarray(indices, np.int64)])
+
+    def stretched(self, factor: float) -> "Dimension":
+        """Return the dimension with its spacing multiplied. A factor of 0 removes the spacing."""
+        if not factor:
+            return replace(self, spacing=None, spacing_units=None)
+        return replace(self, spacing=self.spacing and self.spacing * factor)
+
+    def without_coordinates(self) -> "Dimension":
+        return Dimension(self.name, spacing=self.spacing, spacing_units=self.spacing_units)
+
+    def unnamed(self) -> "Dimension":
+        return replace(self.without_coordinates(), name="")
 
     def binned(self, factor: int) -> "Dimension":
         """Return the dimension with the mean coordinate of each `factor` elements."""
+        dim = self.stretched(factor)
         if self.coordinates is None or factor == 1 or not len(self.coordinates):
-            return self
+            return dim
         if self.coordinates.dtype.kind not in "iuf":
-            return Dimension(self.name)
+            return dim.without_coordinates()
         values = self.coordinates.astype(self.packing.dtype)
         starts = np.arange(0, len(values), min(factor, len(values)))
         means = np.add.reduceat(values, starts, dtype=float) / np.diff(starts, append=len(values))
         attrs = {key: value for key, value in self.attrs.items() if key not in MISSING}
         is_as_stored = np.array_equal(values, self.coordinates, equal_nan=True)
-        return Dimension(self.name, means, attrs, self.revision if is_as_stored else _BINNED)
+        revision = self.revision if is_as_stored else _BINNED
+        return replace(dim, coordinates=means, attrs=attrs, revision=revision)
 
 
 Dims = tuple[Dimension | None, ...]
 """One entry for each axis."""
+
+UNNAMED = Dimension("")
+
+
+def names_of(dims: Dims) -> tuple[str, ...]:
+    """Return a name for each axis. One that has none is called as xarray would call it."""
+    return tuple((dim and dim.name) or f"dim_{axis}" for axis, dim in enumerate(dims))
+
+
+def without_coordinates(dims: Dims, axis: int, stretch: float = 1) -> Dims:
+    """Return the dimensions of an array whose elements have moved along one axis."""
+    dim = dims[axis]
+    return (*dims[:axis], dim and dim.without_coordinates().stretched(stretch), *dims[axis + 1 :])
+
+
+def misplaced_names(operands: Sequence[Dims]) -> list[str]:
+    """Return a caution for each name that the operands have on different axes."""
+    places: dict[str, set[int]] = {}
+    for dims in operands:
+        own = {dim.name: axis for axis, dim in enumerate(dims, -len(dims)) if dim and dim.name}
+        for name, axis in own.items():
+            places.setdefault(name, set()).add(axis)
+    return [
+        f"the operands have '{name}' on different axes, and were lined up by position. Transpose "
+        "one or add axes to it, or use drop_labels() if this is meant."
+        for name, axes in places.items()
+        if len(axes) > 1
+    ]
 
 
 def broadcast_dims(operands: Sequence[tuple[Shape, Dims]], shape: Shape) -> Dims:
@@ -95,6 +142,12 @@ def agreed(first: Dimension | None, second: Dimension | None) -> Dimension | Non
     """Return the dimension of an axis that two operands share. Their coordinates must agree."""
     if first is None or second is None or first is second:
         return first or second
+    spaced = first if first.spacing else second
+    dim = _agreed_coordinates(first, second) if first.name else second
+    return replace(dim, spacing=spaced.spacing, spacing_units=spaced.spacing_units)
+
+
+def _agreed_coordinates(first: Dimension, second: Dimension) -> Dimension:
     if first.coordinates is None or second.coordinates is None:
         return first if second.coordinates is None else second
     if _are_stored_alike([first, second]):
@@ -116,9 +169,16 @@ def joined(parts: Sequence[Dimension | None]) -> Dimension | None:
 
     It has no coordinates if a part has none, or if no one unit can express them all.
     """
-    named = [part for part in parts if part]
-    if not named:
+    known = [part for part in parts if part]
+    if not known:
         return None
+    spacings = {(part.spacing, part.spacing_units) for part in known}
+    spacing, units = spacings.pop() if len(spacings) == 1 else (None, None)
+    return replace(_joined_coordinates(parts), spacing=spacing, spacing_units=units)
+
+
+def _joined_coordinates(parts: Sequence[Dimension | None]) -> Dimension:
+    named = [part for part in parts if part and part.name] or [UNNAMED]
     pieces = [part.coordinates for part in named if part.coordinates is not None]
     if len(pieces) < len(parts):
         return Dimension(named[0].name)

@@ -97,6 +97,8 @@ class Source(Keyed, ABC):
     """Whether another process would arrive at the same token, so that a job can be resumed."""
     attrs: Mapping[str, Any] = field(default_factory=dict)
     """The CF attributes that say how it is packed. A format may add what its conventions imply."""
+    description: Mapping[str, Any] = field(default_factory=dict)
+    """All its attributes that hold text or numbers, such as `units`."""
     unpadded_shape: Shape | None = None
     """The part, from the origin, that holds data. None if the array is not padded."""
     dims: Dims | None = None

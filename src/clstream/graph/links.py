@@ -29,7 +29,7 @@ class LinkBounds:
     multiple: int = 1
     """The bound holds for a tile whose two ends are first moved out to multiples of this."""
     divisor: int = 1
-    """The input has one entry for each box of this many elements."""
+    """The input has one element for this many of those that `scale`, `low` and `high` count."""
 
     def length(self, tile: Shape, limit: int) -> int:
         """Return the most elements that one tile needs of an axis that has `limit` of them."""
@@ -42,7 +42,13 @@ class LinkBounds:
         widths = (self.high - self.low, other.high - other.low)
         # Without a common axis, a union can be far larger than its parts.
         alike = self.axis is not None or max(widths) <= 2 * min(widths) + _NEAR
-        return (self.axis, self.scale) == (other.axis, other.scale) and gap <= _NEAR and alike
+        ours, theirs = ((bound.axis, bound.scale, bound.divisor) for bound in (self, other))
+        return ours == theirs and gap <= _NEAR and alike
+
+    @property
+    def margin(self) -> int:
+        """How many elements two neighbouring tiles share. It is negative if they leave a gap."""
+        return (self.high - self.low + 1 - abs(self.scale)) // self.divisor
 
     def hull(self, other: "LinkBounds") -> "LinkBounds":
         low, high = min(self.low, other.low), max(self.high, other.high)
@@ -56,6 +62,7 @@ class LinkBounds:
         """Return the bound for the whole boxes of this length that hold the needed elements."""
         if box == 1:
             return self
+        box *= self.divisor
         # One end of the tile is a multiple, and its last element is one step before the other.
         before, after = min(self.scale, 0), max(self.scale, 0)
         if self.axis is None:
@@ -90,7 +97,7 @@ class Link:
     high: int = 0
     wraps: bool = False
     divisor: int = 1
-    """A node with boxes of this length may load a table, of which `g` needs `g // divisor`."""
+    """In a node with boxes of this length, `g` may need element `g // divisor` instead."""
 
     @classmethod
     def whole(cls, length: int) -> "Link":
@@ -121,12 +128,14 @@ class Link:
         if self.axis is None:
             return LinkBounds(None, 0, self.low, self.high)
         wanted = bounds[self.axis]
+        divisor = wanted.divisor
         if self.divisor > 1:
-            return replace(wanted, divisor=self.divisor)
-        first, last = sorted((self.step * wanted.low, self.step * wanted.high))
-        past_edges = wanted.past_edges or self.wraps
-        scale, low, high = self.step * wanted.scale, first + self.low, last + self.high
-        return LinkBounds(wanted.axis, scale, low, high, past_edges, wanted.multiple)
+            return replace(wanted, divisor=divisor * self.divisor)
+        ends = self.step * wanted.low, self.step * (wanted.high + 1 - divisor)
+        first, last = ends if self.step > 0 else ends[::-1]
+        low, high = first + self.low * divisor, last + (self.high + 1) * divisor - 1
+        past_edges, scale = wanted.past_edges or self.wraps, self.step * wanted.scale
+        return LinkBounds(wanted.axis, scale, low, high, past_edges, wanted.multiple, divisor)
 
 
 Links = tuple[Link, ...]

@@ -44,6 +44,14 @@ class Need(NamedTuple):
     dense: bool
 
 
+class Block(NamedTuple):
+    """A user's function makes the values of a node in blocks of this shape."""
+
+    shape: Shape
+    nbytes: int
+    """The host memory that one call takes for its arguments and its result."""
+
+
 @node_kind("Node")
 class Node(Keyed):
     """A node describes an array by how it is made. Nodes that are made in the same way are equal.
@@ -59,6 +67,11 @@ class Node(Keyed):
     revision: Revision = field(default=UNREVISED, compare=False)
     checks: tuple[Check, ...] = field(default=(), compare=False)
     """What it counts as it is computed, for warnings and errors."""
+    cautions: tuple[str, ...] = field(default=(), compare=False)
+    """Warnings that the step may not do what the user meant. The plan and the run give them."""
+    durable: bool = field(default=True, compare=False)
+    """Whether another process would give this step the same key, so that a job can resume."""
+    block: Block | None = field(default=None, compare=False)
     rewrite: Callable[[Any], "Node"] | None = field(default=None, compare=False)
     """The planner computes `rewrite(node)` in its place, under the same fingerprint."""
     key: str = field(init=False, compare=False)
@@ -192,6 +205,18 @@ class Read(Node):
     source: Source
 
 
+@node_kind(None)
+class Reread(Node):
+    """The job keeps the inputs of this node whole. Its values are read from them as tiles ask."""
+
+    @property
+    def materialized(self) -> bool:
+        return True
+
+    def source(self, *inputs: Source) -> Source:
+        raise NotImplementedError
+
+
 @node_kind("Host", "function arguments")
 class Host(Node):
     """NumPy computes this small result as `function(*inputs, *arguments)`."""
@@ -302,8 +327,17 @@ def outline(node: Node) -> Node:
     """Return the name, shape, type and key of a node, without the graph behind it."""
     bare = object.__new__(Node)
     vars(bare).update(name=node.name, shape=node.shape, dtype=node.dtype, key=node.key)
-    vars(bare).update(provisional=node.provisional)
+    vars(bare).update(provisional=node.provisional, block=node.block)
     return bare
+
+
+def cautioned(node: Node, texts: Sequence[str]) -> Node:
+    """Return the node with more cautions. Its key stays the same."""
+    if not texts:
+        return node
+    twin = copy(node)
+    object.__setattr__(twin, "cautions", (*node.cautions, *texts))
+    return twin
 
 
 def check_axes(shape: Shape) -> Shape:

@@ -155,3 +155,8 @@ def chunk_boxes(span: range, width: int) -> Iterator[tuple[slice, range, range]]
         across = range(start // width, ceil_div(stop, width))
         within = range(start % width, (stop - 1) % width + 1)
         yield slice(start - span.start, stop - span.start), across, within
+
+
+def show_region(region: Region) -> str:
+    spans = (f"{s[0]}:{s[-1] + 1}" + f":{s.step}" * (s.step > 1 and len(s) > 1) for s in region)
+    return f"[{', '.join(spans)}]"

@@ -21,23 +21,29 @@ Indices = range | NDArray[np.int64]
 Positions = NDArray[np.int64]
 
 # Reading through a gap this small is quicker than asking for each side of it.
-_SMALL_GAP = 16 * KIB
+SMALL_GAP = 16 * KIB
 _SLAB = MIB
 # Sorting takes about 50 bytes for each position, which may be far more than its data.
 _MOST_SORTED = 1 << 16
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PickedSource(Source):
-    """This source reads only the chosen positions of its base. A `Read` node holds it."""
+class DerivedSource(Source):
+    """This source rearranges the elements of another. A `Read` node holds it."""
 
     base: Source
-    axis: int
-    indices: Indices
 
     @property
     def chunk_bytes(self) -> int:
         return self.base.chunk_bytes
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PickedSource(DerivedSource):
+    """This source reads only the chosen positions of its base."""
+
+    axis: int
+    indices: Indices
 
     def require(self, region: Region) -> None:
         wanted = self.indices[region[self.axis].start : region[self.axis].stop]
@@ -48,7 +54,7 @@ class PickedSource(Source):
             self.base.require(replaced(region, self.axis, range(min(ends), max(ends) + 1)))
         except InputError:
             # What is absent may lie between the positions.
-            for run in runs_of(np.unique(_as_array(wanted))):
+            for run in runs_of(np.unique(as_array(wanted))):
                 self.base.require(replaced(region, self.axis, run))
 
     @contextmanager
@@ -78,23 +84,23 @@ class _PickingReader:
         ]
 
     def _sort_and_read(self, region: Region, out: NDArray[Any]) -> None:
-        _run(self._sorted_tasks(region, out))
+        run_tasks(self._sorted_tasks(region, out))
 
     def _sorted_tasks(self, region: Region, out: NDArray[Any]) -> list[Task]:
-        picked = _as_array(self.indices[region[self.axis].start : region[self.axis].stop])
+        picked = as_array(self.indices[region[self.axis].start : region[self.axis].stop])
         places = np.argsort(picked, kind="stable")
         picked = picked[places]
         stride = prod(out.shape[self.axis + 1 :]) * out.itemsize
         groups = _groups(picked, places, stride)
         spans = picked[groups[:, 1] - 1] - picked[groups[:, 0]] + 1
-        costs = prod(out.shape[: self.axis]) * np.maximum(spans * stride, _SMALL_GAP)
+        costs = prod(out.shape[: self.axis]) * np.maximum(spans * stride, SMALL_GAP)
 
         def tasks_of(start: int, stop: int) -> list[Task]:
             return self._group_tasks(region, picked[start:stop], places[start:stop], out)
 
         def read_each(batch: Positions) -> None:
             for start, stop in batch.tolist():
-                _run(tasks_of(start, stop))
+                run_tasks(tasks_of(start, stop))
 
         # Small groups share a task, since a task for each would take more memory than the tile.
         small = costs < _SLAB
@@ -123,7 +129,7 @@ class _PickingReader:
 
         def read_and_take(piece: Region) -> None:
             everything = np.empty(shape_of(piece), out.dtype)
-            _run(self.base.read(piece, everything))
+            run_tasks(self.base.read(piece, everything))
             index: list[Any] = list(slices(piece, around))
             index[self.axis] = target
             out[tuple(index)] = everything.take(group - span.start, self.axis)
@@ -146,8 +152,8 @@ def _groups(picked: Positions, places: Positions, stride: int) -> Positions:
     steps = np.diff(picked)
     ends_run = (steps != 1) | (np.diff(places) != 1)
     lengths = np.diff(np.flatnonzero(ends_run), prepend=-1, append=len(steps))
-    in_long_run = np.repeat(lengths * stride > _SMALL_GAP, lengths)
-    is_far = (steps * stride > _SMALL_GAP) | (np.diff(picked * stride // _SLAB) != 0)
+    in_long_run = np.repeat(lengths * stride > SMALL_GAP, lengths)
+    is_far = (steps * stride > SMALL_GAP) | (np.diff(picked * stride // _SLAB) != 0)
     edges = np.flatnonzero(np.where(in_long_run[1:] | in_long_run[:-1], ends_run, is_far)) + 1
     return np.stack([np.append(0, edges), np.append(edges, len(picked))], axis=1)
 
@@ -156,13 +162,13 @@ def _is_run(positions: Positions) -> bool:
     return len(positions) == 1 or bool((np.diff(positions) == 1).all())
 
 
-def _as_array(indices: Indices) -> Positions:
+def as_array(indices: Indices) -> Positions:
     if isinstance(indices, range):
         return np.arange(indices.start, indices.stop, indices.step)
     return indices
 
 
-def _run(tasks: list[Task]) -> None:
+def run_tasks(tasks: list[Task]) -> None:
     for task in tasks:
         task()
 
@@ -186,7 +192,7 @@ def picked_source(base: Source, axis: int, indices: Indices) -> Source:
         per_chunk = max(1, chunks[axis] * len(indices) // base.shape[axis])
         chunks = (*chunks[:axis], per_chunk, *chunks[axis + 1 :])
     if isinstance(base, PickedSource) and base.axis == axis and not isinstance(base.indices, range):
-        indices = base.indices[_as_array(indices)]
+        indices = base.indices[as_array(indices)]
         base = base.base
     return PickedSource(
         name=base.name,
@@ -205,7 +211,7 @@ def picked_source(base: Source, axis: int, indices: Indices) -> Source:
 
 def underlying(source: Source) -> list[Source]:
     """List the stored arrays that a source is made of."""
-    if isinstance(source, PickedSource):
+    if isinstance(source, DerivedSource):
         return underlying(source.base)
     parts = parts_of_join(source)
     return [stored for part in parts for stored in underlying(part.source)] or [source]

@@ -18,7 +18,7 @@ _register = operation("filters")
 
 
 @_register
-def sobel(input: Any, axis: int = -1, *, mode: Any = "reflect", cval: float = 0.0) -> Array:
+def sobel(input: Any, axis: int | str = -1, *, mode: Any = "reflect", cval: float = 0.0) -> Array:
     """Take the central difference along `axis`, smoothed by [1, 2, 1] along the others. Unlike
     SciPy's, integers give float32, so a falling edge is negative.
 
@@ -29,7 +29,7 @@ def sobel(input: Any, axis: int = -1, *, mode: Any = "reflect", cval: float = 0.
 
 
 @_register
-def prewitt(input: Any, axis: int = -1, *, mode: Any = "reflect", cval: float = 0.0) -> Array:
+def prewitt(input: Any, axis: int | str = -1, *, mode: Any = "reflect", cval: float = 0.0) -> Array:
     """Take the central difference along `axis`, smoothed by [1, 1, 1] along the others. Unlike
     SciPy's, integers give float32.
 
@@ -101,7 +101,7 @@ def gaussian_gradient_magnitude(
 
 def _edges(name: str, input: Any, axis: Any, across: list[int], mode: Any, cval: Any) -> Array:
     x, axes = filtered_axes(input, None)
-    along, modes = parse_axis(axis, x.ndim), parse_modes(mode, axes)
+    along, modes = parse_axis(axis, x._dims), parse_modes(mode, axes)
     stages = [line(x.ndim, along, [-1, 0, 1], modes[along])]
     stages += [line(x.ndim, other, across, modes[other]) for other in axes if other != along]
     return Array(weighted(name, x._node, stages, cval), x._dims)

@@ -1,13 +1,15 @@
 """These functions work on each element, as in NumPy. A run of them becomes one kernel."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from clstream.array import Array, asarray, elementwise, operand
 from clstream.errors import InputError
-from clstream.graph.builders import logic
+from clstream.graph.builders import arithmetic, logic
+from clstream.graph.builders.arguments import whole_number
 from clstream.ops.registry import operation
 
 _register = operation("per element")
@@ -30,14 +32,14 @@ def _registered(
 
 def _unary(name: str, meaning: str, example: str, rule: str = _FLOAT) -> Callable[[Any], Array]:
     def function(x: Any) -> Array:
-        return elementwise(logic.UFUNCS["absolute" if name == "abs" else name], x)
+        return elementwise(logic.UFUNCS[getattr(np, name).__name__], x)
 
     return _registered(function, name, f"{meaning} {rule}", example)
 
 
 def _binary(name: str, meaning: str, example: str, rule: str) -> Callable[[Any, Any], Array]:
     def function(x1: Any, x2: Any) -> Array:
-        return elementwise(logic.UFUNCS[name], x1, x2)
+        return elementwise(logic.UFUNCS[getattr(np, name).__name__], x1, x2)
 
     return _registered(function, name, f"{meaning} {rule}", example)
 
@@ -76,6 +78,51 @@ arctan2 = _binary("arctan2", "Find the angle of the point (x2, x1).", "[1], [-1]
 hypot = _binary("hypot", "Find the length of the vector (x1, x2).", "[3], [4] -> [5.0]", _FLOAT)
 minimum = _binary("minimum", "Find the lesser of two; NaN wins.", "[1, 9], 5 -> [1, 5]", _EXACT)
 maximum = _binary("maximum", "Find the greater of two; NaN wins.", "[1, 9], 5 -> [5, 9]", _EXACT)
+exp2 = _unary("exp2", "Raise 2 to the power of x.", "[0, 3] -> [1.0, 8.0]")
+trunc = _unary("trunc", "Round towards zero.", f"{_HALVES} -> [-1.0, 2.0]", _WHOLE)
+deg2rad = _unary("deg2rad", "Convert degrees to radians.", "[0, 180] -> [0.0, 3.14]")
+radians = _unary("radians", "This is `deg2rad`.", "[0, 180] -> [0.0, 3.14]")
+rad2deg = _unary("rad2deg", "Convert radians to degrees.", "[0, 1] -> [0.0, 57.3]")
+degrees = _unary("degrees", "This is `rad2deg`.", "[0, 1] -> [0.0, 57.3]")
+absolute = _unary("absolute", "This is `abs`.", "np.int8([-128, 5]) -> [128, 5]", _EXACT)
+negative = _unary("negative", "This is `-x`.", "np.uint8([3]) -> [-3]", _EXACT)
+positive = _unary("positive", "This is `+x`.", "[3] -> [3]", _WHOLE)
+invert = _unary("invert", "This is `~x`.", "np.uint8([1]) -> [254]", "The type is kept.")
+add = _binary("add", "This is `x1 + x2`.", "np.uint8([200]), 100 -> [300]", _EXACT)
+subtract = _binary("subtract", "This is `x1 - x2`.", "np.uint8([1]), 3 -> [-2]", _EXACT)
+multiply = _binary("multiply", "This is `x1 * x2`.", "np.uint8([200]), 2 -> [400]", _EXACT)
+divide = _binary("divide", "This is `x1 / x2`.", "[3], 2 -> [1.5]", _FLOAT)
+true_divide = _binary("true_divide", "This is `divide`.", "[3], 2 -> [1.5]", _FLOAT)
+floor_divide = _binary("floor_divide", "This is `x1 // x2`.", "[-3], 2 -> [-2]", _EXACT)
+remainder = _binary("remainder", "This is `x1 % x2`.", "[-3], 2 -> [1]", _EXACT)
+mod = _binary("mod", "This is `remainder`.", "[-3], 2 -> [1]", _EXACT)
+power = _binary("power", "This is `x1 ** x2`.", "np.uint8([20]), 2 -> [400]", _EXACT)
+left_shift = _binary("left_shift", "This is `x1 << x2`.", "np.uint8([129]), 1 -> [258]", _EXACT)
+right_shift = _binary("right_shift", "This is `x1 >> x2`.", "[5], 1 -> [2]", _EXACT)
+bitwise_and = _binary("bitwise_and", "This is `x1 & x2`.", "[6], 3 -> [2]", _EXACT)
+bitwise_or = _binary("bitwise_or", "This is `x1 | x2`.", "[6], 3 -> [7]", _EXACT)
+bitwise_xor = _binary("bitwise_xor", "This is `x1 ^ x2`.", "[6], 3 -> [5]", _EXACT)
+less = _binary("less", "This is `x1 < x2`.", "[1, 2], 2 -> [True, False]", _TEST)
+less_equal = _binary("less_equal", "This is `x1 <= x2`.", "[2, 3], 2 -> [True, False]", _TEST)
+greater = _binary("greater", "This is `x1 > x2`.", "[2, 3], 2 -> [False, True]", _TEST)
+greater_equal = _binary("greater_equal", "This is `x1 >= x2`.", "[1], 2 -> [False]", _TEST)
+equal = _binary("equal", "This is `x1 == x2`.", "[1, 2], 2 -> [False, True]", _TEST)
+not_equal = _binary("not_equal", "This is `x1 != x2`.", "[1, 2], 2 -> [True, False]", _TEST)
+logical_and = _binary("logical_and", "Mark where neither is zero.", "[2], [1] -> [True]", _TEST)
+logical_or = _binary("logical_or", "Mark where either is not zero.", "[2], [0] -> [True]", _TEST)
+logical_xor = _binary("logical_xor", "Mark where just one is zero.", "[2], [1] -> [False]", _TEST)
+logical_not = _unary("logical_not", "Mark where x is zero.", "[2, 0] -> [False, True]", _TEST)
+
+
+@_register
+def round(a: Any, decimals: int = 0) -> Array:
+    """Round to a number of decimals, with ties to even. Unlike NumPy's, an integer result is exact,
+    and widens where it would wrap.
+
+    >>> cs.round(np.uint8([25, 35, 255]), -1).compute().tolist()
+    [20, 40, 260]
+    """
+    return elementwise(partial(arithmetic.rounded, decimals=whole_number(decimals, "decimals")), a)
 
 
 @_register

@@ -218,7 +218,7 @@ def _in_turn(
         facing = window.mirrored() if dilates else window
         extreme = facing.extreme_of_bytes if on_bytes else facing.extreme
         node = extreme(name, node, cval, greatest=dilates)
-    return Array(cast(node, x.dtype), x._dims)
+    return Array(cast(node, x.dtype), x._dims, x._meaning)
 
 
 def _difference(larger: Array, smaller: Array, structure: Any) -> Array:

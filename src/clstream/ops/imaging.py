@@ -7,7 +7,7 @@ import numpy as np
 
 from clstream.array import Array, asarray, elementwise
 from clstream.errors import InputError
-from clstream.graph.builders import histograms, logic
+from clstream.graph.builders import arithmetic, histograms, logic
 from clstream.graph.builders.arguments import finite_number, whole_number
 from clstream.graph.builders.rescaling import rescaled, rise
 from clstream.graph.dtypes import float_type, parse_dtype, type_bounds
@@ -48,9 +48,9 @@ def rescale_intensity(image: Any, in_range: Any = "image", out_range: Any = None
 
 
 @_register
-def downscale_local_mean(image: Any, factors: Any) -> Array:
+def downscale_local_mean(image: Any, factors: Any, *, skipna: bool = False) -> Array:
     """The mean of each box of `factors` elements. Unlike scikit-image's, a box at an edge averages
-    only real elements, so there is no `cval`, and integers give float32.
+    only real elements, so there is no `cval`, and integers give float32. `skipna` leaves out NaN.
 
     >>> cs.downscale_local_mean([1, 3, 6, 8, 9], 2).compute()
     array([2., 7., 9.], dtype=float32)
@@ -60,7 +60,12 @@ def downscale_local_mean(image: Any, factors: Any) -> Array:
     if min(sizes, default=1) < 1:
         raise InputError(f"factors must be at least 1, not {factors!r:.60}.")
     dims = tuple(label and label.binned(n) for label, n in zip(x._dims, sizes, strict=True))
-    return Array(windows.binned(x._node, sizes), dims)
+    if not (skipna and x.dtype.kind == "f"):
+        return Array(windows.binned(x._node, sizes), dims, x._meaning)
+    is_valid = logic.compare("equal", x._node, x._node)
+    values = logic.where(is_valid, x._node, maps.number(0))
+    means = (windows.binned(y, sizes) for y in (values, maps.cast(is_valid, values.dtype)))
+    return Array(arithmetic.divide(*means), dims, x._meaning)
 
 
 @_register
@@ -82,7 +87,8 @@ def remove_outliers(
     ):
         raise InputError("threshold is a distance, so not negative. Try which='dark'.")
     x = asarray(x)
-    return elementwise(partial(_replaced, which), x, median_filter(x, size, axes=axes), threshold)
+    result = elementwise(partial(_replaced, which), x, median_filter(x, size, axes=axes), threshold)
+    return result._described(result._dims, x._meaning)
 
 
 def _replaced(which: str, x: Node, median: Node, threshold: Node) -> Node:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from clstream.array import Array
-from clstream.graph.builders.arguments import whole_number
 from clstream.ops.placement import filtered_axes, parse_sizes, parse_taps, placed, placed_taps
 from clstream.ops.registry import operation
 from clstream.ops.weighted import Stage, gaussian_stages, weighted
@@ -34,7 +33,8 @@ def gaussian_filter(
     """
     x, along = filtered_axes(input, axes)
     stages = gaussian_stages(x.shape, along, sigma, order, mode, truncate, radius)
-    return Array(weighted("gaussian_filter", x._node, stages, cval, skipna), x._dims)
+    attrs = {} if np.any(order) else x._meaning
+    return Array(weighted("gaussian_filter", x._node, stages, cval, skipna), x._dims, attrs)
 
 
 @_register
@@ -58,7 +58,7 @@ def uniform_filter(
     x, along = filtered_axes(input, axes)
     box = placed(x.ndim, along, parse_sizes(size, along, least=0), origin, mode)
     stages = [Stage(np.ones(line.shape), line, max(line.shape)) for line in box.lines(x.shape)]
-    return Array(weighted("uniform_filter", x._node, stages, cval, skipna), x._dims)
+    return Array(weighted("uniform_filter", x._node, stages, cval, skipna), x._dims, x._meaning)
 
 
 @_register
@@ -105,7 +105,7 @@ def convolve(
 def correlate1d(
     input: Any,
     weights: Any,
-    axis: int = -1,
+    axis: int | str = -1,
     *,
     mode: str = "reflect",
     cval: float = 0.0,
@@ -118,15 +118,14 @@ def correlate1d(
     >>> cs.correlate1d([0, 1, 0], [1, 2, 3]).compute()
     array([3., 2., 1.], dtype=float32)
     """
-    along = whole_number(axis, "axis")
-    return _sum_of("correlate1d", input, weights, along, mode, cval, origin, skipna)
+    return _sum_of("correlate1d", input, weights, [axis], mode, cval, origin, skipna)
 
 
 @_register
 def convolve1d(
     input: Any,
     weights: Any,
-    axis: int = -1,
+    axis: int | str = -1,
     *,
     mode: str = "reflect",
     cval: float = 0.0,
@@ -138,8 +137,7 @@ def convolve1d(
     >>> cs.convolve1d([[0, 1, 0]], [1, 2, 3], axis=1).compute()
     array([[1., 2., 3.]], dtype=float32)
     """
-    along = whole_number(axis, "axis")
-    return _sum_of("convolve1d", input, weights, along, mode, cval, origin, skipna)
+    return _sum_of("convolve1d", input, weights, [axis], mode, cval, origin, skipna)
 
 
 def _sum_of(

@@ -17,7 +17,7 @@ _register = operation("filters")
 def gaussian_filter1d(
     input: Any,
     sigma: float,
-    axis: int = -1,
+    axis: int | str = -1,
     order: int = 0,
     *,
     mode: str = "reflect",
@@ -41,7 +41,7 @@ def gaussian_filter1d(
 def uniform_filter1d(
     input: Any,
     size: int,
-    axis: int = -1,
+    axis: int | str = -1,
     *,
     mode: str = "reflect",
     cval: float = 0.0,
@@ -61,7 +61,7 @@ def uniform_filter1d(
 def minimum_filter1d(
     input: Any,
     size: int,
-    axis: int = -1,
+    axis: int | str = -1,
     *,
     mode: str = "reflect",
     cval: float = 0.0,
@@ -79,7 +79,7 @@ def minimum_filter1d(
 def maximum_filter1d(
     input: Any,
     size: int,
-    axis: int = -1,
+    axis: int | str = -1,
     *,
     mode: str = "reflect",
     cval: float = 0.0,

@@ -43,7 +43,7 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Arra
     if mode not in ("raise", "wrap", "clip"):
         raise InputError(f"take: mode is 'raise', 'wrap' or 'clip', not {mode!r:.40}.")
     table = asarray(a) if axis is not None else Array(flat_table(a, "Without an axis, a"))
-    along, at = parse_axis(axis or 0, table.ndim), asarray(indices)
+    along, at = parse_axis(axis or 0, table._dims), asarray(indices)
     if at.dtype.kind == "f" and at.size:
         raise UnsupportedError(f"take: indices are whole numbers, not {at.dtype}. Use astype.")
     if mode != "raise" and (length := table.shape[along]):

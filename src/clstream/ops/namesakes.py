@@ -23,7 +23,10 @@ NDIMAGE = """
 """The functions of `scipy.ndimage`, apart from its statistics by label."""
 
 _CALLS_PYTHON = "A device cannot call a Python function."
-_OWN_KERNEL = f"{_CALLS_PYTHON} Write it in OpenCL, as a kernel with a halo (cs.kernel)."
+_OWN_KERNEL = (
+    f"{_CALLS_PYTHON} Write it in OpenCL, as a kernel with a halo (cs.kernel), or give SciPy's "
+    "filter to map_overlap."
+)
 _USE_SCIPY = "Use SciPy's, on a part that fits in memory."
 _INSTEAD = {
     **dict.fromkeys(("generic_filter", "generic_filter1d", "vectorized_filter"), _OWN_KERNEL),
@@ -42,7 +45,9 @@ _INSTEAD = {
     "regionprops": "Use regionprops_table.",
     "block_reduce": "Use downscale_local_mean.",
     "threshold_mean": "Use mean.",
-    "round": "Write rint(x).",
+    "map_blocks": "Use map_overlap, in Python.",
+    "map_overlap": "A config runs no Python. Use it from Python, or write a kernel.",
+    "groupby": "Use groupby_reduce.",
     "pow": "Write x ** y.",
     **{name: f"Use grey_{name}." for name in ("erosion", "dilation", "opening", "closing")},
 }

@@ -40,6 +40,11 @@ class Neighbourhood:
     def count(self) -> int:
         return prod(self.placement.shape) if self.footprint is None else int(self.footprint.sum())
 
+    @property
+    def has_centre(self) -> bool:
+        """Whether the window holds the element that gets the result."""
+        return self.footprint is None or bool(self.footprint[self.placement.before])
+
     def mirrored(self) -> "Neighbourhood":
         tables = (None if t is None else np.flip(t) for t in (self.footprint, self.heights))
         return Neighbourhood(self.placement.mirrored(), *tables)

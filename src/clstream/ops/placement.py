@@ -52,7 +52,7 @@ def sees_others(length: int, mode: Mode) -> bool:
 
 def filtered_axes(input: Any, axes: Any) -> tuple[Array, Shape]:
     x = asarray(input)
-    return x, parse_axes(axes, x.ndim)
+    return x, parse_axes(axes, x._dims)
 
 
 def per_axis(value: Any, axes: Sequence[int], what: str) -> list[Any]:

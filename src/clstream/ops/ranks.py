@@ -7,9 +7,12 @@ import numpy as np
 
 from clstream.array import Array
 from clstream.errors import WindowError
+from clstream.graph.builders import logic
 from clstream.graph.builders.arguments import finite_number, whole_number
-from clstream.graph.kinds import windows
-from clstream.ops.neighbourhood import neighbourhood
+from clstream.graph.dtypes import is_float
+from clstream.graph.kinds import maps, windows
+from clstream.graph.nodes import Node
+from clstream.ops.neighbourhood import Neighbourhood, neighbourhood
 from clstream.ops.placement import (
     check_footprint,
     filtered_axes,
@@ -32,15 +35,16 @@ def median_filter(
     cval: float = 0.0,
     origin: Any = 0,
     axes: Any = None,
+    skipna: bool = False,
 ) -> Array:
     """Find the middle element of each window. Of an even number, it is the upper middle one. Unlike
-    SciPy's, a window that holds NaN gives NaN.
+    SciPy's, a window that holds NaN gives NaN, unless `skipna` leaves those out.
 
     >>> cs.median_filter([1, 2, 99, 4, 5], size=3).compute()
     array([1, 2, 4, 5, 5])
     """
     window = size, footprint, mode, cval, origin, axes
-    return _ranked("median_filter", input, lambda count: count // 2, *window)
+    return _ranked("median_filter", input, lambda count: count // 2, *window, skipna)
 
 
 @_register
@@ -110,15 +114,17 @@ def minimum_filter(
     cval: float = 0.0,
     origin: Any = 0,
     axes: Any = None,
+    skipna: bool = False,
 ) -> Array:
-    """Find the least element of each window. Unlike SciPy's, a window that holds NaN gives NaN.
+    """Find the least element of each window. Unlike SciPy's, a window that holds NaN gives NaN,
+    unless `skipna` leaves those out.
 
     >>> cs.minimum_filter([5, 1, 4, 6, 7], size=3).compute()
     array([1, 1, 1, 4, 6])
     """
     x, along = filtered_axes(input, axes)
     window = neighbourhood(x.ndim, along, size, footprint, None, origin, mode)
-    return Array(window.extreme("minimum_filter", x._node, cval, greatest=False), x._dims)
+    return _extreme("minimum_filter", x, window, cval, skipna, greatest=False)
 
 
 @_register
@@ -131,15 +137,38 @@ def maximum_filter(
     cval: float = 0.0,
     origin: Any = 0,
     axes: Any = None,
+    skipna: bool = False,
 ) -> Array:
-    """Find the greatest element of each window. Unlike SciPy's, a window that holds NaN gives NaN.
+    """Find the greatest element of each window. Unlike SciPy's, a window that holds NaN gives NaN,
+    unless `skipna` leaves those out.
 
     >>> cs.maximum_filter([5, 1, 4, 6, 7], size=3).compute()
     array([5, 5, 6, 7, 7])
     """
     x, along = filtered_axes(input, axes)
     window = neighbourhood(x.ndim, along, size, footprint, None, origin, mode)
-    return Array(window.extreme("maximum_filter", x._node, cval, greatest=True), x._dims)
+    return _extreme("maximum_filter", x, window, cval, skipna, greatest=True)
+
+
+def _extreme(
+    name: str, x: Array, window: Neighbourhood, cval: Any, skipna: bool, greatest: bool
+) -> Array:
+    node = x._node
+    if not (skipna and is_float(node)):
+        return Array(window.extreme(name, node, cval, greatest=greatest), x._dims, x._meaning)
+    worst = -np.inf if greatest else np.inf
+    valid = _unless_nan(node, node, worst)
+    found = window.extreme(name, valid, worst if cval != cval else cval, greatest=greatest)
+    if not window.has_centre:
+        has_any = window.extreme(
+            name, logic.compare("equal", node, node), cval == cval, greatest=True
+        )
+        found = logic.where(has_any, found, maps.number(np.nan))
+    return Array(_unless_nan(node, found, np.nan), x._dims, x._meaning)
+
+
+def _unless_nan(x: Node, values: Node, instead: float) -> Node:
+    return maps.cast(logic.where(logic.classify("isnan", x), maps.number(instead), values), x.dtype)
 
 
 def _ranked(
@@ -152,6 +181,7 @@ def _ranked(
     cval: Any,
     origin: Any,
     axes: Any,
+    skipna: bool = False,
 ) -> Array:
     x, along = filtered_axes(input, axes)
     if footprint is not None:
@@ -164,9 +194,11 @@ def _ranked(
         raise WindowError("The window is missing. Give size or footprint.")
     count = int(chosen.sum())
     position = position_among(count)
-    if position in (0, count - 1):
+    skips_nan = bool(skipna) and is_float(x._node) and x.ndim > 0
+    if position in (0, count - 1) and not skips_nan:
         window = neighbourhood(x.ndim, along, None, chosen, None, origin, mode)
-        return Array(window.extreme(name, x._node, cval, greatest=position > 0), x._dims)
+        return _extreme(name, x, window, cval, skipna=False, greatest=position > 0)
     at = placed_taps(x.ndim, along, chosen, origin, mode)
     taps = chosen.reshape(at.shape)
-    return Array(windows.rank(name, x._node, taps, at.before, at.modes, cval, position), x._dims)
+    node = windows.rank(name, x._node, taps, at.before, at.modes, cval, position, skips_nan)
+    return Array(_unless_nan(x._node, node, np.nan) if skips_nan else node, x._dims, x._meaning)

@@ -1,8 +1,16 @@
 """These are NumPy's reductions. Each takes a pass, which the statistics of one array share."""
 
+from math import prod
 from typing import Any
 
-from clstream.array import Array, ranked, reduced
+import numpy as np
+
+from clstream.array import Array, asarray, ranked, reduced
+from clstream.errors import InputError
+from clstream.graph.builders.arguments import parse_axes
+from clstream.graph.dtypes import float_type
+from clstream.graph.kinds.maps import cast
+from clstream.ops.arranging import broadcast_to, expand_dims
 from clstream.ops.registry import operation
 
 _register = operation("reductions")
@@ -127,6 +135,87 @@ def percentile(
 
 
 @_register
+def quantile(
+    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Array:
+    """Apply `percentile` with a `q` from 0 to 1.
+
+    >>> cs.quantile([40, 10, 20], [0.25, 1]).compute().tolist()
+    [15.0, 40.0]
+    """
+    return ranked("quantile", a, q, axis, method, keepdims)
+
+
+@_register
+def argmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Find the first place of the least element, or of NaN, as in NumPy. Without an axis, places
+    count through the flattened array.
+
+    >>> cs.argmin([[4, 2], [3, 2]], axis=0).compute().tolist()
+    [1, 0]
+    """
+    return reduced("argmin", a, axis, keepdims)
+
+
+@_register
+def argmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Find the first place of the greatest element, or of NaN, as in NumPy. Without an axis, places
+    count through the flattened array.
+
+    >>> cs.argmax([[4, 2], [7, 7]]).compute().tolist()
+    2
+    """
+    return reduced("argmax", a, axis, keepdims)
+
+
+@_register
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
+    """Find the weighted mean. With `returned`, the sum of the weights comes too. Unlike NumPy's,
+    `weights` may also broadcast to `a`, and weights that add up to 0 raise no error.
+
+    >>> cs.average([[1, 2], [3, 6]], axis=0, weights=[3, 1]).compute().tolist()
+    [1.5, 3.0]
+    """
+    x = asarray(a)
+    axes = parse_axes(axis, x._dims)
+    w = _weights(x, 1 if weights is None else weights, axes)
+    total = w.sum(axes, keepdims=True)
+    # Weights that are broadcast along an axis count once for each of its elements.
+    total = _real(total, x) * prod(x.shape[a] for a in axes if w.shape[a] == 1)
+    total = Array(total._node if keepdims else total.squeeze(axes)._node)
+    if weights is None:
+        result = x.mean(axes, keepdims=keepdims)
+    else:
+        result = _real(x * w, x).sum(axes, keepdims=keepdims) / total
+    result = result._described(result._dims, x._meaning)
+    return (result, broadcast_to(total, result.shape)) if returned else result
+
+
+def _real(values: Array, x: Array) -> Array:
+    """Give integers the float type of `x`. Rounding them costs no more than the division does."""
+    return values._with_node(cast(values._node, float_type(values._node, x._node)))
+
+
+def _weights(x: Array, given: Any, axes: tuple[int, ...]) -> Array:
+    """Return the weights with as many axes as `x` has."""
+    w = asarray(given)
+    if isinstance(given, list | tuple) and w.dtype.kind == "f":
+        w = asarray(np.asarray(given, float_type(x._node)))
+    if w.ndim < x.ndim and w.shape == tuple(x.shape[axis] for axis in axes):
+        others = [axis for axis in range(x.ndim) if axis not in axes]
+        return expand_dims(w.transpose(np.argsort(axes)), others)
+    lengths = zip(w.shape[::-1], x.shape[::-1], strict=False)
+    if w.ndim > x.ndim or [ours for ours, theirs in lengths if ours not in (1, theirs)]:
+        raise InputError(
+            f"average: weights of shape {w.shape} fit neither the array, of {x.shape}, nor the "
+            "axes that it is averaged along."
+        )
+    return expand_dims(w, range(x.ndim - w.ndim))
+
+
+@_register
 def nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     """Add up the elements that are not NaN. If there are none, the sum is 0, as in NumPy.
 
@@ -213,3 +302,37 @@ def nanpercentile(
     2.0
     """
     return ranked("nanpercentile", a, q, axis, method, keepdims)
+
+
+@_register
+def nanquantile(
+    a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> Array:
+    """Apply `nanpercentile` with a `q` from 0 to 1.
+
+    >>> cs.nanquantile(np.float32([1, np.nan, 5]), 0.25).compute().tolist()
+    2.0
+    """
+    return ranked("nanquantile", a, q, axis, method, keepdims)
+
+
+@_register
+def nanargmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Apply `argmin` to the elements that are not NaN. If there are none, the job fails, as NumPy
+    does.
+
+    >>> cs.nanargmin(np.float32([np.nan, 5, 1])).compute().tolist()
+    2
+    """
+    return reduced("nanargmin", a, axis, keepdims)
+
+
+@_register
+def nanargmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Apply `argmax` to the elements that are not NaN. If there are none, the job fails, as NumPy
+    does.
+
+    >>> cs.nanargmax(np.float32([np.nan, 5, 1])).compute().tolist()
+    1
+    """
+    return reduced("nanargmax", a, axis, keepdims)

@@ -7,8 +7,10 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from clstream.array import Array, not_offered
+from clstream.array import Array, asarray, not_offered
 from clstream.errors import UnsupportedError
+from clstream.graph.kinds.windows import Window
+from clstream.graph.nodes import cautioned, ordered
 from clstream.ops.namesakes import NDIMAGE
 from clstream.replay import replayable
 
@@ -18,15 +20,19 @@ VOCABULARY: dict[str, Callable[..., Any]] = {}
 """The functions that are `cs.NAME` in Python, and `NAME` in a config."""
 GROUPS: dict[str, list[str]] = {
     group: []
-    for group in ("per element", "filters", "morphology", "reductions", "imaging", "views")
+    for group in (
+        *("per element", "filters", "morphology", "reductions", "along an axis", "imaging"),
+        *("views", "new arrays"),
+    )
 }
 BY_LABEL: dict[str, Callable[..., Any]] = {}
 """SciPy's statistics by label. They are only in `ndimage`, because NumPy uses the same names."""
 
 # NumPy has a `convolve` and a `correlate` too, with other meanings.
-_FROM_NUMPY = ("per element", "reductions", "views")
+_FROM_NUMPY = ("per element", "reductions", "along an axis", "views", "new arrays")
 _WITH_WINDOWS = ("filters", "morphology")
-_ALIASES: dict[Any, str] = {np.amin: "min", np.amax: "max"}
+_ALIASES: dict[Any, str] = {np.amin: "min", np.amax: "max", np.around: "round"}
+_CHANNELS = ("c", "channel", "channels")
 _ATTRIBUTES = (np.shape, np.ndim, np.size)
 
 
@@ -35,7 +41,7 @@ def operation(group: str) -> Callable[[_Function], _Function]:
 
     def register(function: _Function) -> _Function:
         if group in _WITH_WINDOWS:
-            function = _with_known_numbers(function)
+            function = _minding_channels(_with_known_numbers(function))
         function = replayable(_refusing_outputs(function))
         VOCABULARY[function.__name__] = function
         GROUPS[group].append(function.__name__)
@@ -91,6 +97,34 @@ def _with_known_numbers(function: _Function) -> _Function:
         # The first argument is the input, which stays lazy even if it is a single number.
         first = args[:1] if "input" in inspect.signature(function).parameters else ()
         return function(*first, *map(_known, args[len(first) :]), **given)
+
+    return cast(_Function, call)
+
+
+def _minding_channels(function: _Function) -> _Function:
+    """A filter that crosses channels is seldom meant, unless the user has named its axes."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        result = function(*args, **keywords)
+        axes = enumerate(result._dims if isinstance(result, Array) else ())
+        channels = {a: dim.name for a, dim in axes if dim and dim.name.lower() in _CHANNELS}
+        if not channels:
+            return result
+        given = signature.bind(*args, **keywords).arguments
+        if "input" not in given or given.get("axes", given.get("axis")) is not None:
+            return result
+        start = asarray(given["input"])._node
+        steps = ordered([result._node], stop=start.__eq__)
+        crossed = {a for x in steps if isinstance(x, Window) and x != start for a in x.window_axes}
+        texts = [
+            f"this mixes the channels of axis '{channels[axis]}'. Name the axes to filter with "
+            "`axes`."
+            for axis in crossed.intersection(channels)
+            if result._node.shape[axis] > 1
+        ]
+        return result._with_node(cautioned(result._node, texts))
 
     return cast(_Function, call)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from clstream.array import Array, _without_axes, asarray
+from clstream.array import Array, asarray, without_axes
 from clstream.errors import InputError, UnsupportedError, WindowError
 from clstream.graph.builders import histograms, splitting, thresholds
 from clstream.graph.builders.arguments import finite_number, parse_axes, whole_number
@@ -163,5 +163,5 @@ def _reduced(
     x = asarray(image)
     if not x.size:
         raise InputError(f"{name}: an array of shape {x.shape} has no elements to split.")
-    axes = tuple(sorted(parse_axes(axis, x.ndim)))
-    return _without_axes(x, axes, build(*with_an_axis(x._node, axes)), keepdims)
+    axes = tuple(sorted(parse_axes(axis, x._dims)))
+    return without_axes(x, axes, build(*with_an_axis(x._node, axes)), keepdims)

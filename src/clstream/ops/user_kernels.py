@@ -9,13 +9,15 @@ import numpy as np
 
 from clstream.array import Array, as_numpy, asarray
 from clstream.errors import InputError, UnsupportedError, suggestion
-from clstream.graph.builders.arguments import is_sequence, whole_number
+from clstream.graph.builders.arguments import is_sequence, parse_shape, whole_number
 from clstream.graph.dims import broadcast_dims
-from clstream.graph.dtypes import FLOAT64, fitted, is_float
+from clstream.graph.dtypes import BOOL, FLOAT64, fitted, is_float
 from clstream.graph.kinds import maps, views
 from clstream.graph.kinds.custom import Custom, Parameter, Signature
+from clstream.graph.kinds.reductions import filled
 from clstream.graph.nodes import Node, literal
 from clstream.graph.regions import Shape
+from clstream.ops.cores import Cores, parse_cores
 from clstream.ops.declarations import parse_signature, without_comments
 from clstream.ops.includes import kernel_lines
 from clstream.ops.placement import check_length, parse_modes, per_axis
@@ -30,38 +32,79 @@ class Kernel:
     halo: int | Shape | None
     mode: Any
     cval: Any
+    cores: Cores | None = None
 
     def __repr__(self) -> str:
         return f"<kernel {self._usage}>"
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Array:
-        given = self.signature.given
         values = self._bound(arrays, named)
-        arguments = [self._converted(values[p.name], p) for p in given]
-        tiled = [x for x, p in zip(arguments, given, strict=True) if p.role == "array"]
-        shape = maps.broadcast_shape(self.signature.name, [x._node for x in tiled])
+        given = [p for p in self.signature.given if p.name in values]
+        arguments = {p.name: self._converted(values[p.name], p) for p in given}
+        tiled = {p.name: arguments[p.name] for p in given if p.role == "array"}
+        if self.cores:
+            lengths = {name: values[name] for name in self._lengths if name in values}
+            return self._on_cores(self.cores, arguments, tiled, lengths)
+        shape = maps.broadcast_shape(self.signature.name, [x._node for x in tiled.values()])
         if not shape:
             raise InputError(f"{self._usage} needs an array with at least one axis.")
         axes = range(len(shape))
         halo = None if self.halo is None else tuple(per_axis(self.halo, axes, "halo"))
         modes = tuple(parse_modes(self.mode, axes))
         inputs = [
-            views.broadcast_to(x._node, shape) if p.role == "array" else x._node
-            for x, p in zip(arguments, given, strict=True)
+            views.broadcast_to(x._node, shape) if name in tiled else x._node
+            for name, x in arguments.items()
         ]
         if halo is not None:
             cval = self.cval if "constant" in modes else 0
-            inputs += [literal(np.asarray(fitted(cval, x.dtype, "cval"))) for x in tiled]
-        node = Custom(
+            inputs += [literal(np.asarray(fitted(cval, x.dtype, "cval"))) for x in tiled.values()]
+        node = self._node(shape, inputs, halo=halo, modes=modes)
+        return Array(node, broadcast_dims([(x.shape, x._dims) for x in tiled.values()], shape))
+
+    def _on_cores(
+        self, cores: Cores, arguments: dict[str, Array], tiled: dict[str, Array], lengths: Any
+    ) -> Array:
+        """The axes before the cores broadcast. A result with no axis is computed with one."""
+        sizes = cores.sizes({name: x.shape for name, x in tiled.items()}, lengths)
+        loops, core_dims, nodes = [], {}, {name: x._node for name, x in arguments.items()}
+        for x, axes in zip(tiled.values(), cores.inputs, strict=True):
+            count = x.ndim - len(axes)
+            loops.append((x.shape[:count], x._dims[:count]))
+            core_dims |= {a: dim for a, dim in zip(axes, x._dims[count:], strict=True) if dim}
+        loop = maps.broadcast_shape(self.signature.name, [filled(s, 0, BOOL) for s, _ in loops])
+        dims = (*broadcast_dims(loops, loop), *(core_dims.get(axis) for axis in cores.output))
+        loop = loop if dims else (1,)
+        for name, axes in zip(tiled, cores.inputs, strict=True):
+            nodes[name] = views.broadcast_to(
+                nodes[name], (*loop, *map(sizes.__getitem__, axes)) or (1,)
+            )
+        for p in (p for p in self.signature.given if p.name in self._lengths):
+            nodes[p.name] = self._converted(sizes[p.name], p)._node
+        node = self._node(
+            parse_shape((*loop, *(sizes[axis] for axis in cores.output))),
+            [nodes[p.name] for p in self.signature.given],
+            halo=None,
+            modes=(),
+            loops=len(loop),
+            core_sizes=tuple((name, sizes[name]) for name in sorted(cores.names)),
+        )
+        return Array(node, dims) if dims else Array(node)[0]
+
+    def _node(self, shape: Shape, inputs: Sequence[Node], **fields: Any) -> Node:
+        return Custom(
             name=self.signature.name,
             shape=shape,
             dtype=next(p.dtype for p in self.signature.parameters if p.role == "result"),
             inputs=tuple(inputs),
             signature=self.signature,
-            halo=halo,
-            modes=modes,
+            **fields,
         )
-        return Array(node, broadcast_dims([(x.shape, x._dims) for x in tiled], shape))
+
+    @property
+    def _lengths(self) -> set[str]:
+        """The integer parameters that have the name of a core axis, and so receive its length."""
+        integers = (p for p in self.signature.given if p.role == "scalar" and p.dtype.kind != "f")
+        return {p.name for p in integers} & (self.cores.names if self.cores else set())
 
     @property
     def _usage(self) -> str:
@@ -85,7 +128,7 @@ class Kernel:
             if name in values:
                 raise UnsupportedError(f"{self._usage} was given '{name}' twice.")
         values.update(named)
-        if missing := [f"'{name}'" for name in names if name not in values]:
+        if missing := [f"'{name}'" for name in names if name not in {*values, *self._lengths}]:
             raise UnsupportedError(f"{self._usage} is missing {', '.join(missing)}.")
         return values
 
@@ -124,6 +167,8 @@ def kernel(
     halo: int | Sequence[int] | None = None,
     mode: str | Sequence[str] = "reflect",
     cval: float = 0,
+    signature: str | None = None,
+    output_sizes: Mapping[str, int] | None = None,
 ) -> Kernel:
     """Make a function on arrays from an OpenCL kernel, given as text or as a file. It runs with one
     work-item for each element of a tile. Its one pointer that is not `const` is the result.
@@ -133,6 +178,10 @@ def kernel(
     finds its neighbours with `CLS_AT(x, dy, dx)`, and its place with `CLS_INDEX(axis)` and
     `CLS_SHAPE(axis)`.
 
+    With a `signature` such as "(a,n),(a)->(y,x)", it sees those last axes whole, and only the
+    others are tiled. `output_sizes` has the lengths that only the result has. The kernel finds a
+    length as `CLS_CORE(n)`, or in an integer parameter of the same name.
+
     >>> scale = cs.kernel('''
     ... __kernel void scale(__global const float *x, __global float *out, float gain) {
     ...     out[get_global_id(0)] = gain * x[get_global_id(0)];
@@ -141,11 +190,21 @@ def kernel(
     array([1.5, 3. ], dtype=float32)
     """
     tables = [whole] if isinstance(whole, str) else list(whole)
-    signature = parse_signature(kernel_lines(source_or_path), name, length, tables)
+    declared = parse_signature(kernel_lines(source_or_path), name, length, tables)
     parse_modes(mode, range(len(mode) if is_sequence(mode) else 1))
-    if halo is None and "CLS_AT" in without_comments(signature.text):
-        raise InputError(f"Kernel '{signature.name}' uses CLS_AT. Say how far it reaches: halo=1.")
-    return Kernel(signature, None if halo is None else _parse_halo(halo), mode, cval)
+    looks_around = "CLS_AT" in without_comments(declared.text)
+    if signature is not None:
+        if looks_around or halo is not None:
+            raise InputError(
+                "A kernel with a signature has no halo. Name those axes in it instead."
+            )
+        arrays = [p.name for p in declared.given if p.role == "array"]
+        return Kernel(declared, None, mode, cval, parse_cores(signature, output_sizes, arrays))
+    if output_sizes is not None:
+        raise InputError("output_sizes needs a signature, such as '(n)->(m)'.")
+    if halo is None and looks_around:
+        raise InputError(f"Kernel '{declared.name}' uses CLS_AT. Say how far it reaches: halo=1.")
+    return Kernel(declared, None if halo is None else _parse_halo(halo), mode, cval)
 
 
 def _parse_halo(halo: Any) -> int | Shape:

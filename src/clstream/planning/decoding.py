@@ -60,8 +60,9 @@ def _touched(
         length = bound.length(piece, limit)
         # Pieces start at multiples of their length, which fall on only some places in a chunk.
         is_alone = bound.axis is None or piece[bound.axis] >= grid.domain[bound.axis]
-        stride = size if is_alone else gcd(size, bound.scale * piece[bound.axis or 0])
-        first = (max(bound.low, 0) if is_alone else bound.low) % stride
+        advance = 0 if is_alone else bound.scale * piece[bound.axis or 0] // bound.divisor
+        stride = gcd(size, advance)
+        first = (max(bound.low, 0) if is_alone else bound.low) // bound.divisor % stride
         touched = min(1 + (first + length - 1) // stride * stride / size, ceil_div(limit, size))
         if bound.axis is None:
             fixed *= touched

@@ -89,7 +89,7 @@ class Grid:
         total = prod(count for axis, count in enumerate(self.counts) if axis not in followed)
         for bound, limit in zip(bounds, shape, strict=True):
             count = 1 if bound.axis is None else self.counts[bound.axis]
-            seams = (count - 1) * (bound.high - bound.low + 1 - abs(bound.scale))
+            seams = (count - 1) * bound.margin
             once = bound.length(self.domain, limit)
             total *= max(1, min(count * bound.length(self.tile, limit), once + seams))
         return total

@@ -11,10 +11,9 @@ from clstream.graph.io import Sink
 from clstream.graph.kinds.custom import Custom
 from clstream.graph.kinds.maps import Map
 from clstream.graph.kinds.reductions import Count
-from clstream.graph.kinds.views import Gather
 from clstream.graph.kinds.windows import Window
 from clstream.graph.late import Finished
-from clstream.graph.nodes import Host, Node, Read, ordered
+from clstream.graph.nodes import Host, Node, Read, Reread, ordered
 from clstream.graph.regions import Shape
 from clstream.planning.limits import Limits
 from clstream.planning.tiling import common_unit
@@ -39,7 +38,7 @@ Goals = tuple[Goal, ...]
 
 def is_given(node: Node) -> bool:
     """Return whether a pass can load the node, although no pass computes it."""
-    return isinstance(node, Read | Host | Gather)
+    return isinstance(node, Read | Host | Reread)
 
 
 @dataclass
@@ -61,14 +60,14 @@ class PassGrouping:
         self.goals, self._limits = tuple(goals), limits
         self.nodes = {node: node for node in ordered(goal.node for goal in goals)}
         """Every node, after its inputs. The outline of a node finds the whole node here."""
-        gathered = (node.inputs[0] for node in self.nodes if isinstance(node, Gather))
-        whole = {*cuts, *(x for x in gathered if not isinstance(x, Read))}
+        reread = (x for node in self.nodes if isinstance(node, Reread) for x in node.inputs)
+        whole = {*cuts, *(x for x in reread if not isinstance(x, Read))}
         whole.update(_costly_side_inputs(self.nodes))
         self.materialized = {
             node: None
             for node in self.nodes
             if (node.materialized or node in whole)
-            and not isinstance(node, Host | Gather)
+            and not isinstance(node, Host | Reread)
             and node.size
         }
         self.returned = [goal.node for goal in goals if goal.sink is None]
@@ -81,7 +80,7 @@ class PassGrouping:
     @cached_property
     def used_at_the_end(self) -> set[Node]:
         # A pick that is returned is the result of a pass of its own.
-        picks = {node for node in self.returned if isinstance(node, Gather)}
+        picks = {node for node in self.returned if isinstance(node, Reread)}
         others = [node for node in self.returned if node not in picks]
         return picks | self.behind([*others, *(goal.node for goal in self.direct)])
 
@@ -94,8 +93,8 @@ class PassGrouping:
     def behind(self, used: Iterable[Node]) -> set[Node]:
         """Return the results of passes that these nodes are, or that the host makes them from."""
         nodes = (self.nodes[node] for node in used)
-        found = ordered(nodes, stop=lambda node: not isinstance(node, Host | Gather))
-        return {node for node in found if not isinstance(node, Host | Gather)}
+        found = ordered(nodes, stop=lambda node: not isinstance(node, Host | Reread))
+        return {node for node in found if not isinstance(node, Host | Reread)}
 
     def needs_scratch(self, node: Node) -> bool:
         """Return whether the node is sure to be in scratch, if it is kept."""
@@ -131,20 +130,24 @@ class PassGrouping:
         }
         used = sum(node.nbytes for node in kept - returned)
         used += sum(x.value.nbytes for x in self.nodes.keys() - returned if isinstance(x, Finished))
-        for node in sorted(self.materialized, key=lambda node: node.nbytes):
+        # Only scratch keeps the finished part of a pass, and a user's function may be slow.
+        may_resume = any(sink and sink.path for _, sink in self.goals)
+        optional = (node for node in self.materialized if not (may_resume and _calls(node)))
+        for node in sorted(optional, key=lambda node: node.nbytes):
             if node not in kept and self._limits.may_stay_in_memory(node.nbytes, beside=used):
                 kept.add(node)
                 used += node.nbytes
         return kept, used
 
     def _grouped(self) -> list[Goals]:
-        by_domain: dict[Shape, dict[int, list[_Group]]] = defaultdict(lambda: defaultdict(list))
+        by_domain: dict[object, dict[int, list[_Group]]] = defaultdict(lambda: defaultdict(list))
         groups: list[_Group] = []
 
         def place(goal: Goal, levels: Sequence[int]) -> None:
             """Add the goal to a group at one of these levels, or start one at the last of them."""
             unit = self.unit((goal,))
-            for group in (g for level in levels for g in by_domain[goal.domain][level]):
+            alike = by_domain[goal if _calls(goal.node) and not goal.sink else goal.domain]
+            for group in (g for level in levels for g in alike[level]):
                 joint = common_unit(goal.domain, [group.unit, unit])
                 if prod(joint) <= max(
                     prod(unit), prod(group.unit), self._limits.host_memory // 1024
@@ -153,7 +156,7 @@ class PassGrouping:
                     group.goals.append(goal)
                     return
             groups.append(_Group(levels[-1], unit, [goal]))
-            by_domain[goal.domain][levels[-1]].append(groups[-1])
+            alike[levels[-1]].append(groups[-1])
 
         waits: dict[Node, int] = {}
         known = 0
@@ -182,6 +185,11 @@ class PassGrouping:
         if node.state_bytes(node.domain) > min(self._limits.host_memory // 16, GIB):
             return tuple(n if axis in node.merged_axes else 1 for axis, n in enumerate(node.domain))
         return None
+
+
+def _calls(node: Node) -> bool:
+    """Return whether the node keeps the results of a user's function. It has a pass of its own."""
+    return any(x.block for x in node.inputs)
 
 
 def _costly_side_inputs(nodes: Collection[Node]) -> list[Node]:

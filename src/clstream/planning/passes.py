@@ -185,6 +185,8 @@ class Pass:
         total = (
             layout.staging_bytes + sum(layout.resident.values()) + self.threads * self._thread_bytes
         )
+        if block := self.program.block:
+            total += layout.slots * block.nbytes
         for node, _ in self.targets:
             if node.merged_axes and not node.is_listing:
                 in_write_unit = all(grid.write_unit[a] >= grid.domain[a] for a in node.merged_axes)

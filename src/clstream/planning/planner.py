@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from math import inf
 
-from clstream.graph.nodes import Node, outline
+from clstream.graph.nodes import Node, Read, outline
 from clstream.graph.regions import Shape, periods, whole
 from clstream.planning import cost
 from clstream.planning.cuts import Cuts, Division
@@ -40,6 +40,9 @@ def make_plan(goals: Sequence[Goal], limits: Limits, stored: Collection[str] = (
             if source := pass_.program.steps[index].source:
                 for _, piece in periods(region, source.shape):
                     source.require(piece)
+    for node in (node for node in plan.grouping.nodes if node.block):
+        for x in (x for x in node.inputs if isinstance(x, Read)):
+            x.source.require(whole(x.shape))
     return plan
 
 
@@ -177,13 +180,13 @@ def _likeness(program: TileProgram, unit: Shape) -> tuple[object, ...]:
         (
             (step.role, type(step.node), step.domain, step.work, step.box),
             step.node.buffer_bytes(step.domain),
-            tuple((b.axis, b.scale, b.high - b.low, b.multiple, b.past_edges) for b in step.bounds),
+            tuple(replace(b, low=0, high=b.high - b.low) for b in step.bounds),
             tuple(index for index, _ in step.arrays),
             (s := step.source) and (s.chunks, s.brick, s.order, bool(s.files)),
         )
         for step in program.steps
     )
-    return steps, program.results, program.in_scratch, unit
+    return steps, program.results, program.in_scratch, program.block, unit
 
 
 def _kept_by(fits: Sequence[Fit]) -> set[Node]:

@@ -12,7 +12,7 @@ from clstream.graph.kinds.custom import Custom
 from clstream.graph.kinds.maps import Map
 from clstream.graph.kinds.views import Concatenate
 from clstream.graph.links import LinkBounds, Links
-from clstream.graph.nodes import Node, Read
+from clstream.graph.nodes import Block, Node, Read
 from clstream.graph.regions import Region, Shape, hull, in_boxes
 
 Role = Literal["load", "view", "copy", "compute"]
@@ -129,11 +129,17 @@ class TileProgram:
     def exact_operands(self) -> set[int]:
         """Steps that must hold no more than each tile needs, even if that follows no axis.
 
-        A user's kernel takes C arrays, and tiles in two parts of a join may need different ones.
+        Some kernels take C arrays, and tiles in two parts of a join may need different ones.
         """
         if not any(isinstance(step.node, Concatenate) for step in self.steps):
             return set()
-        return {source for step in self.users_kernels for source, _ in step.arrays}
+        dense = (x for step in self.steps if step.node.takes_dense for x in step.arrays)
+        return {source for source, links in dense if any(link.axis is not None for link in links)}
+
+    @cached_property
+    def block(self) -> Block | None:
+        """The blocks of a user's function, if it loads them. A tile is then at most one block."""
+        return next(filter(None, (self.steps[index].node.block for index in self.loads)), None)
 
     @property
     def inputs(self) -> list[Node]:
@@ -165,12 +171,8 @@ class TileProgram:
         bounds = [
             b for b in bounds if b.axis is not None and b.multiple < max(2, self.domain[b.axis])
         ]
-        return tuple(
-            max(
-                ((f.high - f.low + 1 - abs(f.scale)) // 2 for f in bounds if f.axis == a), default=0
-            )
-            for a in range(len(self.domain))
-        )
+        axes = range(len(self.domain))
+        return tuple(max((b.margin // 2 for b in bounds if b.axis == a), default=0) for a in axes)
 
     def regions(self, tile: Region) -> dict[int, Region]:
         """Return the region of each step for one tile. A step that is not needed is left out."""

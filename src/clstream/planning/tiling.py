@@ -36,7 +36,7 @@ def fit(
     A `domain` that is smaller than the program's plans for a part of it.
     """
     domain = program.domain if domain is None else domain
-    unit = common_unit(domain, [unit])
+    unit = common_unit(domain, [unit, program.block and program.block.shape])
     # Where chunks and boxes do not nest, computing some boxes twice may be the cheaper way.
     axes = enumerate(zip(unit, program.box, domain, strict=True))
     clashing = [a for a, (u, box, n) in axes if box < n and min(lcm(u, box), n) > max(u, box)]
@@ -79,8 +79,9 @@ def _trials(
     box = program.box
     unit = common_unit(domain, [unit, box])
     units = dict.fromkeys([unit, common_unit(domain, [unit, chunk_unit(program)])])
-    whole_domain = [Pass(program, sinks, Grid(domain, u, domain, box), limits) for u in units]
-    tried = [trial for pass_ in whole_domain for trial in _halving(_Trial.of(pass_))]
+    tile = unit if program.block else domain
+    largest = [Pass(program, sinks, Grid(domain, u, tile, box), limits) for u in units]
+    tried = [trial for pass_ in largest for trial in _halving(_Trial.of(pass_))]
     if (best := _quickest(tried)) and best.assembly_bytes:
         # The tiles may be tiny because the write buffer took the memory. Try a smaller buffer.
         tried += _halving(_Trial.of(replace(best, grid=Grid(domain, unit, unit, box))))
@@ -123,5 +124,6 @@ def chunk_unit(program: TileProgram) -> Shape | None:
     if not chunked:
         return None
     source, bounds = max(chunked, key=lambda pair: prod(pair[0].shape))
-    sizes = {f.axis: n for f, n in zip(bounds, source.chunks or (), strict=True) if f.scale == 1}
+    axes = zip(bounds, source.chunks or (), strict=True)
+    sizes = {bound.axis: n * bound.divisor for bound, n in axes if bound.scale == 1}
     return tuple(sizes.get(axis, 1) for axis in range(len(program.domain)))

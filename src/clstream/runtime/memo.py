@@ -67,5 +67,6 @@ def _versions(nodes: list[Node], inputs: InputWatch) -> dict[Node, int | None]:
             versions[node] = inputs.version(node.source) if is_watched else None
         else:
             parts = [versions[x] for x in node.inputs]
-            versions[node] = None if None in parts else hash(tuple(parts)) * any(parts)
+            is_known = None not in parts and not node.block
+            versions[node] = hash(tuple(parts)) * any(parts) if is_known else None
     return versions

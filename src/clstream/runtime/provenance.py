@@ -28,8 +28,9 @@ def provenance_of(node: Node, sink: Sink) -> Provenance:
         names[_MOST_STEPS_RECORDED:] = ["..."]
     dims = sink.settings.dims if isinstance(sink, FileSink) else ()
     revised = (n for n in (*nodes, *dims) if n and n.revision.number)
+    is_durable = all(source.durable for source in sources) and all(n.durable for n in nodes)
     return Provenance(
-        digest(node, sink.token) if all(source.durable for source in sources) else None,
+        digest(node, sink.token) if is_durable else None,
         ", ".join(names) or "copy",
         tuple(source.name for source in sources),
         tuple(source.token for source in sources),

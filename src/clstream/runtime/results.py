@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream.graph.io import Sink, Source
-from clstream.graph.kinds.views import Gather
-from clstream.graph.nodes import Host, HostSource, Node, Read, ordered
+from clstream.graph.nodes import Host, HostSource, Node, Read, Reread, ordered
 from clstream.graph.regions import Region, overlap, whole
-from clstream.graph.selections import picked_source
 from clstream.planning.execution_plan import ExecutionPlan
 from clstream.planning.steps import TileProgram
 from clstream.runtime.collectors import InMemory
@@ -115,8 +113,8 @@ class Results:
         return PassInputs(sources, {node.key: self.value(node) for node in program.numbers})
 
     def _source(self, node: Node) -> Source:
-        if isinstance(node, Gather):
-            return picked_source(self._source(node.inputs[0]), node.axis, node.indices)
+        if isinstance(node, Reread):
+            return node.source(*map(self._source, node.inputs))
         if isinstance(node, HostSource):
             return node.source(*map(self.value, node.inputs))
         if isinstance(node, Host) or node in self.values:

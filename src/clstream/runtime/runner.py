@@ -132,7 +132,8 @@ class Runner:
 def _covering(regions: list[Region], pass_: Pass) -> list[Region]:
     """Return disjoint regions of whole units that hold all of `regions`."""
     units = [sink.unit for sink in pass_.sinks if sink]
-    unit = common_unit(pass_.grid.domain, units)
+    block = pass_.program.block
+    unit = common_unit(pass_.grid.domain, [*units, block and block.shape])
     covering: list[Region] = []
     for region in sorted(regions, key=size_of, reverse=True):
         pieces = [in_boxes(region, unit, pass_.grid.domain)]

@@ -1,6 +1,7 @@
 """What every format says about an array, in one form: its type, packing and coordinates."""
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,8 +82,16 @@ def dimension(name: str, length: int, values: Any, attrs: Mapping[str, Any]) -> 
         coordinates = coordinates.astype(f"{coordinates.dtype.kind}{coordinates.itemsize}")
     else:
         return Dimension(name)
-    described = {key: plain(attrs[key]) for key in attrs if key not in _BOOKKEEPING}
-    return Dimension(name, coordinates, {k: v for k, v in described.items() if _is_portable(v)})
+    return Dimension(name, coordinates, description(attrs))
+
+
+def description(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the attributes that hold text or numbers, apart from a format's own bookkeeping."""
+    found = {}
+    for key in (key for key in attrs if key not in _BOOKKEEPING):
+        with suppress(OSError, TypeError):  # h5py cannot read attributes of some types.
+            found[key] = plain(attrs[key])
+    return {key: value for key, value in found.items() if _is_portable(value)}
 
 
 def helper_names(attrs: Mapping[str, Any]) -> list[str]:

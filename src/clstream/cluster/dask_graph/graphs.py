@@ -6,6 +6,7 @@ from operator import getitem
 from typing import Any
 
 import dask.array as da
+from dask.array.core import normalize_chunks
 from dask.task_spec import DataNode, Task, TaskRef
 from numpy.typing import NDArray
 
@@ -23,10 +24,12 @@ from clstream.cluster.dask_graph.inputs import array_of, memory_array, picked, s
 from clstream.cluster.dask_graph.specs import BlockSpec, Upstream
 from clstream.errors import InputError, UnsupportedError
 from clstream.graph.fingerprint import digest
+from clstream.graph.kinds.blocks import Blocks, check_tokens
 from clstream.graph.kinds.reductions import Reduce
+from clstream.graph.kinds.reshapes import Regrouped
 from clstream.graph.kinds.views import Gather
 from clstream.graph.late import Late
-from clstream.graph.nodes import Host, Node, Read, ordered, outline
+from clstream.graph.nodes import Host, Node, Read, Reread, ordered, outline
 from clstream.graph.regions import Region, periods
 from clstream.options import Options
 from clstream.planning.execution_plan import ExecutionPlan
@@ -46,6 +49,7 @@ def as_dask_array(node: Node, chunks: Any, options: Options) -> Any:
     if options.scheduler is not None:
         raise InputError("to_dask takes no scheduler. Give it to the dask array's own compute.")
     _refuse_merges(node)
+    check_tokens([node])
     if not node.size:
         blocks = chosen_chunks(chunks, node, _one_block(node))
         return da.empty(node.shape, dtype=node.dtype, chunks=blocks)
@@ -92,7 +96,7 @@ class _Builder:
             return source_array(root.source, chosen_chunks(self._chunks, root, default))
         for pass_ in self._plan.passes:
             # A pass that only copies needs no device.
-            if not all(isinstance(self._nodes[x], Read | Gather) for x, _ in pass_.targets):
+            if not all(isinstance(self._nodes[x], Read | Reread) for x, _ in pass_.targets):
                 self._add_pass(pass_)
         return self._array(root)
 
@@ -108,6 +112,11 @@ class _Builder:
             return source_array(node.source)
         if isinstance(node, Gather):
             return picked(self._arrays[node.inputs[0]], node.axis, node.indices)
+        if isinstance(node, Regrouped):
+            array, (axis, indices, _) = self._arrays[node.inputs[0]], node.regrouping
+            return (array if indices is None else picked(array, axis, indices)).reshape(node.shape)
+        if isinstance(node, Blocks):
+            return _called(node, [self._arrays[x] for x in node.inputs])
         if node in self._constants:
             return memory_array(self._constants[node], node.key, _one_block(node))
         assert isinstance(node, Host)
@@ -193,6 +202,23 @@ def _places_needed(spec: BlockSpec, block: Region) -> list[tuple[str, Index]]:
             for _, piece in periods(region, step.node.shape):
                 places |= {(step.node.key, s.place): None for s in shares(piece, upstream.edges)}
     return list(places)
+
+
+def _called(node: Blocks, inputs: list[Any]) -> Any:
+    """Make a task for each block of a user's function."""
+    assert node.block
+    name = f"{node.name}-{digest(node, [array.name for array in inputs])}"
+    chunks = normalize_chunks(node.block.shape, node.shape)
+    upstream, shared = list(map(_upstream, node.inputs, inputs)), f"function-{name}"
+    layer: list[Any] = [DataNode(shared, node.standing_for(node, []))]
+    for place, block in blocks_of(chunks):
+        pieces = [piece for piece, _ in node.pieces(block)]
+        touched = [{s.place for piece in pieces for s in shares(piece, x.edges)} for x in upstream]
+        places = [(number, there) for number, own in enumerate(touched) for there in sorted(own)]
+        blocks = (TaskRef((upstream[number].name, *there)) for number, there in places)
+        given = TaskRef(shared), block, upstream, places
+        layer.append(Task((name, *place), tasks.called, *given, *blocks))
+    return array_of(name, layer, chunks, node.dtype, inputs)
 
 
 def _one_result(blocks: Any, position: int, node: Node) -> Any:

@@ -16,6 +16,7 @@ from clstream.graph.io import Source
 from clstream.graph.mosaic import MosaicSource, Part
 from clstream.graph.nodes import DType
 from clstream.graph.regions import part_of
+from clstream.graph.reshaped import ReshapedSource
 from clstream.graph.selections import Indices, PickedSource
 from clstream.planning.expansion import NarrowedSource
 from clstream.runtime.parts import is_in_files
@@ -32,6 +33,8 @@ def source_array(source: Source, chunks: Chunks | None = None) -> Any:
                 return source.array.rechunk(without_empty(source.array.chunks))
             case PickedSource():
                 return picked(source_array(source.base), source.axis, source.indices)
+            case ReshapedSource():
+                return source_array(source.base).reshape(source.shape)
             case MosaicSource():
                 return _joined(source.parts)
             case NarrowedSource():

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from clstream.cluster.dask_graph.specs import BlockSpec, Upstream
 from clstream.graph.dtypes import FLOAT32
 from clstream.graph.io import Cache, Reader, Source, Task
+from clstream.graph.kinds.blocks import Blocks
 from clstream.graph.kinds.reductions import Reduce, State
 from clstream.graph.nodes import Host
 from clstream.graph.regions import Region, shape_of
@@ -44,16 +45,28 @@ def run_block(
     """Compute a block of the result, or a reduction's state. Several results make a tuple."""
     from clstream.cluster.dask_graph.streaming import stream_block
 
-    given = {
-        key: BlockSource(name=name, shape=x.shape, dtype=x.dtype, token=key, route="", edges=edges)
-        for key, (name, x, edges) in spec.upstream.items()
-    }
+    given = {key: _empty_source(upstream) for key, upstream in spec.upstream.items()}
     for (key, place), block in zip(places, blocks, strict=True):
         given[key].blocks[place] = spec.upstream[key].checked(place, block)
     numbers = {key: source.blocks[()] for key, source in given.items() if () in source.blocks}
     files = {step.node.key: step.source for step in spec.program.steps if step.source}
     results = stream_block(spec, region, files | given, {**spec.constants, **numbers})
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def called(
+    node: Blocks, block: Region, upstream: list[Upstream], places: list[Any], *blocks: Any
+) -> NDArray[Any]:
+    """Compute one block of a user's function."""
+    given = list(map(_empty_source, upstream))
+    for (number, place), values in zip(places, blocks, strict=True):
+        given[number].blocks[place] = upstream[number].checked(place, values)
+    return node.evaluate(block, [(source, source.dtype) for source in given])
+
+
+def _empty_source(upstream: Upstream) -> BlockSource:
+    name, x, edges = upstream
+    return BlockSource(name=name, shape=x.shape, dtype=x.dtype, token=x.key, route="", edges=edges)
 
 
 def merged(node: Reduce, first: State, *others: State) -> State:

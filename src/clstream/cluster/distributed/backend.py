@@ -12,6 +12,7 @@ from clstream.cluster.distributed.survey import answers, survey
 from clstream.errors import InputError
 from clstream.graph.io import Sink, Source
 from clstream.graph.regions import Region
+from clstream.graph.sequences import SequenceSource
 from clstream.options import Options
 from clstream.planning.execution_plan import ExecutionPlan
 from clstream.planning.passes import Pass
@@ -73,7 +74,8 @@ class ClusterBackend:
                 f"Workers read their own tiles, which they cannot do from {source.name}. Use "
                 "to_dask() to stay in dask's graph, or run on one device."
             )
-        if not source.files and size > self.limits.largest_sent:
+        is_sent = not source.files and not isinstance(source, SequenceSource)
+        if is_sent and size > self.limits.largest_sent:
             raise InputError(
                 f"{source.name} ({show_bytes(size)}) is too large to send to every worker. Store "
                 "it on a file system that they share, or run on one device."

@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from clstream.errors import IndexingError, InputError, UnsupportedError
+from clstream.errors import AxisNameError, IndexingError, InputError, UnsupportedError, suggestion
+from clstream.graph.dims import Dims, names_of
+from clstream.graph.nodes import check_axes
 from clstream.graph.regions import Shape
+
+_MOST_ELEMENTS = 1 << 60
 
 
 def whole_number(value: Any, what: str) -> int:
@@ -35,18 +39,42 @@ def is_sequence(value: Any) -> bool:
     )
 
 
-def parse_axis(axis: Any, ndim: int) -> int:
-    position = whole_number(axis, "An axis")
+def parse_shape(shape: Any) -> Shape:
+    lengths = tuple(whole_number(n, "A length") for n in (shape if is_sequence(shape) else [shape]))
+    if min(lengths, default=0) < 0 or math.prod(lengths) > _MOST_ELEMENTS:
+        raise InputError(
+            f"A shape has no negative length and at most 2**60 elements: {shape!r:.60}."
+        )
+    return check_axes(lengths)
+
+
+def parse_axis(axis: Any, dims: Dims) -> int:
+    """Return the number of an axis that is given by its number or its name."""
+    if isinstance(axis, str):
+        return _named_axis(axis, dims)
+    position, ndim = whole_number(axis, "An axis"), len(dims)
     if not -ndim <= position < ndim:
         raise IndexingError(f"Axis {position} is out of range for an array of {ndim} axes.")
     return position % ndim
 
 
-def parse_axes(axes: Any, ndim: int) -> Shape:
+def parse_axes(axes: Any, dims: Dims) -> Shape:
     """Check one axis, or several, which keep their order. None means all axes."""
     if axes is None:
-        return tuple(range(ndim))
-    parsed = tuple(parse_axis(axis, ndim) for axis in (axes if is_sequence(axes) else [axes]))
+        return tuple(range(len(dims)))
+    parsed = tuple(parse_axis(axis, dims) for axis in (axes if is_sequence(axes) else [axes]))
     if len(set(parsed)) < len(parsed):
         raise InputError(f"An axis is repeated in {axes!r:.60}.")
     return parsed
+
+
+def _named_axis(name: str, dims: Dims) -> int:
+    names = names_of(dims)
+    if names.count(name) == 1:
+        return names.index(name)
+    if name in names:
+        raise InputError(f"Several axes are called '{name}'. Give the number of one.")
+    hint = suggestion(name, names) or f" Its axes are {', '.join(names)}."
+    if not any(dim and dim.name for dim in dims):
+        hint = " Its axes have no names. Give a number, or name them with with_metadata."
+    raise AxisNameError(f"The array has no axis {name!r:.60}.{hint}")

@@ -241,6 +241,49 @@ def _rounding(name: str, x: Node) -> Node:
     return _floating(name, f"{name}({{0}})", x) if is_float(x) else x
 
 
+def rounded(x: Node, decimals: int) -> Node:
+    """Round to a number of decimals, with ties to even. For integers this is exact."""
+    if is_float(x):
+        return _rounded_float(x, decimals) if decimals else _rounding("rint", x)
+    if decimals >= 0:
+        return x
+    unit = 10 ** min(-decimals, 20)
+    ends = [round(end, max(decimals, -20)) for end in bounds(x)]
+    if not any(ends):
+        return mapped("round", "0", np.zeros_like, [x], x.dtype, x.dtype)
+    whole, rest = floor_divide(x, number(unit)), remainder(x, number(unit))
+    code, given = "{0} > {1} || ({0} == {1} && {2} & 1)", [rest, number(unit // 2), whole]
+    up = mapped("round", code, _rounds_up, given, UINT64, BOOL)
+    nearest = cast(add(whole, up), narrowest(*(end // unit for end in ends)))
+    return cast(multiply(nearest, number(unit)), narrowest(*bounds(x), *ends))
+
+
+@tagged("rounds up")
+def _rounds_up(rest: NDArray[Any], half: NDArray[Any], whole: NDArray[Any]) -> Any:
+    return rest > half or (rest == half and whole & 1)
+
+
+def _rounded_float(x: Node, decimals: int) -> Node:
+    """This scales as NumPy does. What scaling would make infinite has no such decimals anyway."""
+    dtype = float_type(x)
+    scale = number(10.0 ** min(abs(decimals), int(np.log10(np.finfo(dtype).max))))
+    code = "rint({0} / {1}) * {1}"
+    if decimals > 0:
+        code = "isinf({0} * {1}) ? {0} : rint({0} * {1}) / {1}"
+    return mapped("round", code, _round_scaled, [x, scale], dtype, dtype, [decimals > 0])
+
+
+@tagged("round scaled")
+def _round_scaled(x: NDArray[Any], scale: NDArray[Any], is_fine: bool) -> Any:
+    if is_fine:
+        return x if np.isinf(x * scale) else np.rint(x * scale) / scale
+    return np.rint(x / scale) * scale
+
+
+def _scaled(factor: float, x: Node) -> Node:
+    return multiply(x, number(factor))
+
+
 _MATHS = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh"
 
 FUNCTIONS: dict[str, Callable[..., Node]] = {
@@ -263,6 +306,8 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "bitwise_or": partial(_bitwise, "bitwise_or", "|"),
     "bitwise_xor": partial(_bitwise, "bitwise_xor", "^"),
     "arctan2": partial(_floating, "arctan2", "atan2({0}, {1})"),
+    **dict.fromkeys(("deg2rad", "radians"), partial(_scaled, np.pi / 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), partial(_scaled, 180 / np.pi)),
     "hypot": partial(_floating, "hypot", "hypot({0}, {1})"),
     **{name: partial(_rounding, name) for name in ("floor", "ceil", "rint", "trunc")},
     **{

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from clstream.errors import InputError
 from clstream.graph.dtypes import BOOL
+from clstream.graph.kinds.extremes import extreme
 from clstream.graph.kinds.maps import cast
 from clstream.graph.kinds.quantiles import METHODS, quantiles
 from clstream.graph.kinds.reductions import filled, fold, kept_shape
@@ -29,15 +30,19 @@ def reduction(name: str, x: Node, axes: Shape, ddof: float = 0) -> Node:
         if not x.size:
             return filled(kept_shape(x, axes), name == "all", BOOL)
         return fold(cast(x, BOOL), "max" if name == "any" else "min", axes, skips_nan=False)
+    if "arg" in name:
+        return extreme(name, x, axes)
     operation: Any = name.removeprefix("nan")
     return fold(x, operation, axes, skips_nan=name != operation, ddof=ddof)
 
 
 def percentiles(name: str, x: Node, axes: Shape, q: NDArray[Any], method: str) -> Node:
-    if q.ndim > 1 or not np.all((q >= 0) & (q <= 100)):
-        raise InputError(f"{name}: q must be a number from 0 to 100, or a flat list of them.")
+    """`q` is from 0 to 1 for a quantile, and else from 0 to 100."""
+    top = 1 if name.endswith("quantile") else 100
+    if q.ndim > 1 or not np.all((q >= 0) & (q <= top)):
+        raise InputError(f"{name}: q must be a number from 0 to {top}, or a flat list of them.")
     if not isinstance(method, str) or method not in METHODS:
         raise InputError(f"{name}: method is one of {', '.join(METHODS)}; not {method!r:.40}.")
     x, axes = with_an_axis(x, axes)
-    fractions = np.asarray(q.astype(np.float64) / 100)
+    fractions = np.asarray(q.astype(np.float64) / top)
     return quantiles(name, x, fractions, axes, method, skips_nan=name.startswith("nan"))

@@ -60,6 +60,10 @@ class Custom(Node):
     signature: Signature
     halo: Shape | None
     modes: tuple[Mode, ...]
+    loops: int | None = None
+    """How many first axes are tiled, if the kernel sees the others whole."""
+    core_sizes: tuple[tuple[str, int], ...] = ()
+    """The lengths of those others, by name."""
 
     takes_dense: ClassVar[bool] = True
 
@@ -68,8 +72,16 @@ class Custom(Node):
         object.__setattr__(self, "checks", () if self.halo is None else (BEYOND_HALO,))
 
     @property
+    def tiled_axes(self) -> int:
+        return self.ndim if self.loops is None else self.loops
+
+    @property
+    def box(self) -> Shape:
+        return (1,) * self.tiled_axes + self.shape[self.tiled_axes :]
+
+    @property
     def work(self) -> int:
-        taps = 16
+        taps = 16 + 4 * max((length for _, length in self.core_sizes), default=0)
         for reach in self.halo or ():
             taps *= 2 * reach + 1
         return taps
@@ -77,9 +89,10 @@ class Custom(Node):
     def links(self, position: int) -> Links | None:
         given = self.signature.given
         role = given[position].role if position < len(given) else "scalar"
-        if role == "table":
-            return whole_links(self.inputs[position].shape)
-        return None if role == "scalar" else tuple(map(Link, range(self.ndim), self.shape))
+        if role == "scalar":
+            return None
+        shape, tiled = self.inputs[position].shape, self.tiled_axes * (role == "array")
+        return (*map(Link, range(tiled), shape), *whole_links(shape[tiled:]))
 
     def needs(self) -> list[Need]:
         """With a halo each array comes twice: as the tile, and last of all with its neighbours."""

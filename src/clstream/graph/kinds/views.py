@@ -1,6 +1,6 @@
 """Nodes that rearrange elements: slices, transposes, picks and concatenation."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any, ClassVar
@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from clstream.graph.dtypes import common_type
 from clstream.graph.fingerprint import RUNS_WITHOUT_GATHER, digest, tagged
+from clstream.graph.io import Source
 from clstream.graph.kinds.maps import Map, promoted
 from clstream.graph.kinds.windows import Window
 from clstream.graph.links import Link, Links
 from clstream.graph.mosaic import joined_source
-from clstream.graph.nodes import Node, Read, check_axes, host, node_kind
+from clstream.graph.nodes import Node, Read, Reread, check_axes, host, node_kind
 from clstream.graph.regions import Shape
 from clstream.graph.selections import Indices, count_runs, picked_source, runs_of
 
@@ -54,15 +55,14 @@ class Concatenate(Node):
 
 
 @node_kind("Gather", "axis indices")
-class Gather(Node):
+class Gather(Reread):
     """Scattered positions along one axis of an input that is computed and held first."""
 
     axis: int
     indices: NDArray[np.int64]
 
-    @property
-    def materialized(self) -> bool:
-        return True
+    def source(self, *inputs: Source) -> Source:
+        return picked_source(inputs[0], self.axis, self.indices)
 
 
 def view(x: Node, axes: Sequence[Link], shape: Shape) -> Node:
@@ -93,16 +93,21 @@ def _view_on_host(value: NDArray[Any], axes: Links, shape: Shape) -> NDArray[Any
     return np.broadcast_to(value[index], shape)
 
 
-def persist(x: Node) -> Node:
-    if x.materialized or x.on_host:
+def persist(x: Node, name: str = "persist") -> Node:
+    if (x.materialized and not isinstance(x, Reread)) or x.on_host:
         return x
     axes = tuple(map(Link, range(x.ndim), x.shape))
-    return Persist(name="persist", shape=x.shape, dtype=x.dtype, inputs=(x,), axes=axes)
+    return Persist(name=name, shape=x.shape, dtype=x.dtype, inputs=(x,), axes=axes)
 
 
 def transpose(x: Node, order: Sequence[int]) -> Node:
     axes = [Link(order.index(axis), length) for axis, length in enumerate(x.shape)]
     return view(x, axes, tuple(x.shape[axis] for axis in order))
+
+
+def moveaxis(x: Node, source: int, destination: int) -> Node:
+    order = [axis for axis in range(x.ndim) if axis != source]
+    return transpose(x, [*order[:destination], source, *order[destination:]])
 
 
 def broadcast_to(x: Node, shape: Shape) -> Node:
@@ -129,7 +134,7 @@ def concatenate(parts: Sequence[Node], axis: int) -> Node:
     if len(parts) == 1:
         return parts[0]
     *starts, length = accumulate((part.shape[axis] for part in parts), initial=0)
-    shape = _resized(parts[0].shape, axis, length)
+    shape = resized(parts[0].shape, axis, length)
     reads = [part for part in parts if isinstance(part, Read)]
     if len(reads) == len(parts):
         source = joined_source([part.source for part in reads], axis)
@@ -145,15 +150,15 @@ def concatenate(parts: Sequence[Node], axis: int) -> Node:
     )
 
 
-def _resized(shape: Shape, axis: int, length: int) -> Shape:
+def resized(shape: Shape, axis: int, length: int) -> Shape:
     return (*shape[:axis], length, *shape[axis + 1 :])
 
 
-def _sliced(x: Node, axis: int, span: range) -> Node:
+def sliced(x: Node, axis: int, span: range) -> Node:
     axes = list(map(Link, range(x.ndim), x.shape))
     start, step = (span.start, span.step if len(span) > 1 else 1) if span else (0, 1)
     axes[axis] = Link(axis, x.shape[axis], step, start, start)
-    return view(x, axes, _resized(x.shape, axis, len(span)))
+    return view(x, axes, resized(x.shape, axis, len(span)))
 
 
 _Pick = tuple[Node, int, Indices]
@@ -162,21 +167,28 @@ _Pick = tuple[Node, int, Indices]
 def pick(x: Node, axis: int, indices: Indices) -> Node:
     """Positions along one axis. A pick that skips elements moves down towards the sources, so
     that what it skips is neither read nor computed."""
-    # An explicit stack, since a graph may be deeper than Python's.
-    done: dict[str, Node] = {}
-    stack = [("", _picking(x, axis, indices))]
-    result: Any = None
+    picked: Node = descend(_picking, x, axis, indices)
+    return picked
+
+
+def descend(visit: Callable[..., Generator[Any, Any, Any]], *first: Any) -> Any:
+    """Return what `visit(*first)` returns. It yields the arguments of further visits, and is sent
+    their results. Each visit is made once, and the graph may be deeper than Python's stack."""
+    done: dict[str, Any] = {}
+    stack = [("", visit(*first))]
+    result = None
     while stack:
-        key, picking = stack[-1]
+        key, visiting = stack[-1]
         try:
-            request = picking.send(result)
+            request = visiting.send(result)
         except StopIteration as finished:
             result = done[key] = finished.value
             stack.pop()
         else:
             key = digest(*request)
-            if (result := done.get(key)) is None:
-                stack.append((key, _picking(*request)))
+            result = done.get(key)
+            if key not in done:
+                stack.append((key, visit(*request)))
     return done[""]
 
 
@@ -185,8 +197,8 @@ def _picking(x: Node, axis: int, indices: Indices) -> Generator[_Pick, Node, Nod
     if not isinstance(indices, range) and count_runs(indices) <= 1:
         indices = runs_of(indices)[0] if len(indices) else range(0)
     if isinstance(indices, range) and (abs(indices.step) == 1 or len(indices) < 2 or x.on_host):
-        return _sliced(x, axis, indices)
-    shape = _resized(x.shape, axis, len(indices))
+        return sliced(x, axis, indices)
+    shape = resized(x.shape, axis, len(indices))
     if x.on_host and len(indices) <= x.shape[axis]:
         return host("view", np.take, x, shape=shape, dtype=x.dtype, given=[indices, axis])
     if isinstance(x, Read):
@@ -195,7 +207,7 @@ def _picking(x: Node, axis: int, indices: Indices) -> Generator[_Pick, Node, Nod
         source, axes = x.inputs[0], list(x.axes)
         for inner, link in enumerate(x.axes):
             if link.axis == axis:
-                source = yield source, inner, _mapped(indices, link)
+                source = yield source, inner, mapped_by(indices, link)
                 axes[inner] = Link(axis, len(indices))
         return view(source, axes, shape)
     if isinstance(x, Map) or (isinstance(x, Window) and axis not in x.window_axes):
@@ -206,16 +218,17 @@ def _picking(x: Node, axis: int, indices: Indices) -> Generator[_Pick, Node, Nod
                     inputs[position] = yield inputs[position], inner, indices
         return replace(x, shape=shape, inputs=tuple(inputs))
     if isinstance(indices, range):
-        return _sliced(x, axis, indices)
+        return sliced(x, axis, indices)
     if count_runs(indices) <= RUNS_WITHOUT_GATHER and not x.materialized:
-        return concatenate([_sliced(x, axis, run) for run in runs_of(indices)], axis)
+        return concatenate([sliced(x, axis, run) for run in runs_of(indices)], axis)
     if not x.materialized:
         first = int(indices.min())
-        x, indices = _sliced(x, axis, range(first, int(indices.max()) + 1)), indices - first
+        x, indices = sliced(x, axis, range(first, int(indices.max()) + 1)), indices - first
     return Gather(name="pick", shape=shape, dtype=x.dtype, inputs=(x,), axis=axis, indices=indices)
 
 
-def _mapped(indices: Indices, link: Link) -> Indices:
+def mapped_by(indices: Indices, link: Link) -> Indices:
+    """Return the positions in its input that a view has at `indices`."""
     if not isinstance(indices, range):
         return link.low + link.step * indices
     start, step = link.low + link.step * indices.start, link.step * indices.step

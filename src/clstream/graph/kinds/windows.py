@@ -28,6 +28,16 @@ def halo_link(axis: int, length: int, before: int, after: int, mode: Mode) -> Li
     return Link(axis, length, low=-reach, high=reach)
 
 
+def folded(span: range, length: int, mode: Mode) -> NDArray[np.int64]:
+    """Return the element that each position has, also beyond the edges. A constant has any."""
+    positions = np.arange(span.start, span.stop)
+    if mode in ("nearest", "constant") or length == 1:
+        return np.clip(positions, 0, length - 1)
+    period = {"wrap": length, "reflect": 2 * length, "mirror": 2 * length - 2}[mode]
+    positions %= period
+    return np.where(positions < length, positions, period - (mode == "reflect") - positions)
+
+
 @node_kind(None)
 class Window(Node):
     """A function of the elements under `taps`, whose first corner is `before` from the result.
@@ -83,6 +93,8 @@ class Rank(Window):
     """The element that would be at `rank` if those under `taps` were sorted."""
 
     rank: int
+    skips_nan: bool = False
+    """With this, it is the median of the elements that are not NaN. Its kernel is a loop."""
 
     @property
     def count(self) -> int:
@@ -90,7 +102,7 @@ class Rank(Window):
 
     @property
     def is_extreme(self) -> bool:
-        return self.rank in (0, self.count - 1)
+        return self.rank in (0, self.count - 1) and not self.skips_nan
 
     @property
     def work(self) -> int:
@@ -181,17 +193,19 @@ def rank(
     modes: Sequence[Mode],
     cval: Any,
     position: int,
+    skips_nan: bool = False,
 ) -> Node:
-    wide = widened(x)
+    wide, tables = widened(x), _tables(footprint, 0 if skips_nan else _UNROLLED_TAPS)
     ranked = Rank(
         name=name,
         shape=x.shape,
         dtype=wide.dtype,
-        inputs=(wide, _edge_value(cval, modes, x.dtype), *_tables(footprint, _UNROLLED_TAPS)),
+        inputs=(wide, _edge_value(cval, modes, x.dtype), *tables),
         taps=footprint,
         before=before,
         modes=tuple(modes),
         rank=position,
+        skips_nan=skips_nan,
     )
     return cast(ranked, x.dtype)
 

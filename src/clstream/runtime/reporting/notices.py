@@ -18,6 +18,10 @@ def already_done(checks: OutputChecks) -> list[str]:
     return sorted(f"{sink.name} already holds this result." for sink in checks.done)
 
 
+def cautions(nodes: Iterable[Node]) -> list[str]:
+    return list(dict.fromkeys(f"{node.name}: {text}" for node in nodes for text in node.cautions))
+
+
 def went_on(plan: ExecutionPlan) -> Notice:
     size = show_bytes(plan.device_bytes)
     text = f"The device had less free memory than planned, so the job went on with {size}."

@@ -10,14 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 from xarray.conventions import encode_cf_variable
 
-from clstream.graph.dims import Dimension
+from clstream.graph.dims import Dimension, Dims
 from clstream.graph.io import Cache, Reader, Source
 from clstream.graph.packing import MISSING, SCALING, VALID_RANGE
 from clstream.graph.regions import Region, slices
 from clstream.storage.adapters.memory_source import LARGEST_COPIED, memory_source
 from clstream.storage.adapters.open_arrays import arrays_behind, file_of
 from clstream.storage.io.readers import ChunkReader, SliceReader, chunk_region, regular_edges
-from clstream.storage.metadata import NETCDF_DEFAULT_FILL, checked_dtype, dimension, packing
+from clstream.storage.metadata import (
+    NETCDF_DEFAULT_FILL,
+    checked_dtype,
+    description,
+    dimension,
+    packing,
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,8 +57,13 @@ def xarray_source(array: Any, largest_copied: int = LARGEST_COPIED) -> Source:
         name=name,
         files=tuple({path: None for path in origins if path and path.name and path.exists()}),
         attrs=_packing(array),
-        dims=tuple(_dimension(array, axis) for axis in array.dims),
+        description=description(array.attrs),
+        dims=dims_of(array),
     )
+
+
+def dims_of(array: Any) -> Dims:
+    return tuple(_dimension(array, axis) for axis in array.dims)
 
 
 def _packing(array: Any) -> dict[str, Any]:

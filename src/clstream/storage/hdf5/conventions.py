@@ -9,7 +9,7 @@ import numpy as np
 
 from clstream.graph.fingerprint import Revision
 from clstream.graph.io import Source
-from clstream.storage.metadata import NETCDF_DEFAULT_FILL, packing, plain
+from clstream.storage.metadata import NETCDF_DEFAULT_FILL, description, packing, plain
 
 _BIGDATAVIEWER_CELLS = re.compile(r"/t\d{5,}/(s\d{2,})/\d+/cells")
 
@@ -17,7 +17,7 @@ _BIGDATAVIEWER_CELLS = re.compile(r"/t\d{5,}/(s\d{2,})/\d+/cells")
 def with_meaning(source: Source, dataset: h5py.Dataset, top: h5py.Group, inner: str) -> Source:
     """Add to a source what is needed to decode it. `inner` is the dataset's name under `top`."""
     attrs = packing(dataset.attrs)
-    source = replace(source, attrs=attrs)
+    source = replace(source, attrs=attrs, description=description(dataset.attrs))
     if _text(dataset.attrs.get("MATLAB_class", "")) == "logical":
         return replace(source, attrs=attrs | {"dtype": "bool"})
     is_masked = NETCDF_DEFAULT_FILL in np.ravel(attrs.get("missing_value", ())).tolist()

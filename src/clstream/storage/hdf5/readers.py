@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from clstream.errors import JobError
 from clstream.graph.io import Cache, Reader, Task
-from clstream.graph.regions import Region, Shape, chunk_boxes, shape_of, slices
+from clstream.graph.regions import Region, Shape, chunk_boxes, shape_of, show_region, slices
 from clstream.storage.codecs.filters import SizeError
 from clstream.storage.codecs.pipeline import FLETCHER32, Pipeline
 from clstream.storage.hdf5.files import DAMAGE
@@ -29,7 +29,6 @@ from clstream.storage.io.readers import (
     flat_tasks,
     regular_edges,
     shares,
-    show_region,
 )
 from clstream.storage.io.versions import FileVersion, OpenFiles
 

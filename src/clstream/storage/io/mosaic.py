@@ -10,9 +10,8 @@ from typing import NamedTuple
 from clstream.errors import InputError
 from clstream.graph.io import Cache, Reader
 from clstream.graph.mosaic import Lattice, MosaicReader, MosaicSource, Part, positions
-from clstream.graph.regions import Region, Shape, ceil_div
+from clstream.graph.regions import Region, Shape, ceil_div, show_region
 from clstream.storage.io.file_source import FileSource
-from clstream.storage.io.readers import show_region
 from clstream.storage.io.versions import OpenFiles
 
 _MOST_READERS = 256

@@ -172,8 +172,3 @@ def _batches(items: Iterable[T], nbytes: Callable[[T], int]) -> list[list[T]]:
         batches[-1].append(item)
         room -= cost
     return batches
-
-
-def show_region(region: Region) -> str:
-    spans = (f"{s[0]}:{s[-1] + 1}" + f":{s.step}" * (s.step > 1 and len(s) > 1) for s in region)
-    return f"[{', '.join(spans)}]"

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from clstream.errors import InputError, JobError, UnsupportedError
 from clstream.graph.io import Cache, Reader
-from clstream.graph.regions import Region, Shape, ceil_div, shape_of, slices
+from clstream.graph.regions import Region, Shape, ceil_div, shape_of, show_region, slices
 from clstream.storage.io import raw
 from clstream.storage.io.cache import LRUCache
 from clstream.storage.io.file_source import FileSource
-from clstream.storage.io.readers import ChunkReader, Index, chunk_region, regular_edges, show_region
+from clstream.storage.io.readers import ChunkReader, Index, chunk_region, regular_edges
 from clstream.storage.io.versions import OpenFiles, changed
 from clstream.storage.tiff import geo
 from clstream.storage.tiff.images import Image, images_in

@@ -19,14 +19,15 @@ from numpy.typing import NDArray
 from clstream.errors import ClstreamWarning, InputError, JobError
 from clstream.graph.dims import Dimension, Dims
 from clstream.graph.io import Cache, Reader, Source
-from clstream.graph.regions import slices
+from clstream.graph.regions import show_region, slices
 from clstream.storage.adapters.open_arrays import file_of
 from clstream.storage.extras import require
-from clstream.storage.io.readers import ChunkReader, Index, chunk_region, regular_edges, show_region
+from clstream.storage.io.readers import ChunkReader, Index, chunk_region, regular_edges
 from clstream.storage.io.versions import FileVersion, OpenFiles, changed, size_and_time
 from clstream.storage.metadata import (
     Entry,
     checked_dtype,
+    description,
     dimension,
     helper_names,
     no_such_array,
@@ -116,6 +117,7 @@ def _described(name: str, array: Any, sibling: Callable[[str], Any]) -> ZarrSour
         chunks=array.chunks or None,
         durable=False,
         attrs=packing(_attrs(array)),
+        description=description(_attrs(array)),
         dims=_dims(array, sibling),
         array=array,
     )

@@ -9,7 +9,7 @@ from clstream.errors import InputError
 from clstream.graph.builders import coordinates
 from clstream.graph.builders.arguments import parse_axis
 from clstream.graph.calendars import is_time
-from clstream.graph.dims import Dims, names_of
+from clstream.graph.dims import UNNAMED, Dims, names_of
 from clstream.graph.nodes import Node
 
 _MEANING = ("units", "long_name", "standard_name")
@@ -46,13 +46,13 @@ class ArrayMetadata:
     @property
     def spacing(self) -> tuple[float | None, ...] | None:
         """The distance between elements along each axis, or None if no axis has one."""
-        steps = tuple(dim and dim.spacing for dim in self._dims)
+        steps = tuple((dim or UNNAMED).spacing for dim in self._dims)
         return steps if any(steps) else None
 
     @property
     def spacing_units(self) -> tuple[str | None, ...] | None:
         """The unit of each axis's `spacing`, or None if no axis has one."""
-        units = tuple(dim and dim.spacing_units for dim in self._dims)
+        units = tuple((dim or UNNAMED).spacing_units for dim in self._dims)
         return units if any(units) else None
 
     def coordinate(self, name: str | int) -> NDArray[Any]:
@@ -102,7 +102,7 @@ class ArrayMetadata:
         """
         return self.with_metadata(dims=[None] * len(self._dims))
 
-    def isel(self, indexers: Mapping[str, Any] | None = None, /, **named: Any) -> Self:
+    def isel(self, indexers: Mapping[Any, Any] | None = None, /, **named: Any) -> Self:
         """Index axes by name, as in xarray. Each takes a position, a slice or a list.
 
         >>> x = cs.zeros((5, 4, 3)).with_metadata(dims=("z", "y", "x"))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.ndimage as ndi
+from vocabulary.namesakes import groupby_reduce
 
 import clstream as cs
 
@@ -114,8 +115,113 @@ def joined(rng, x):
     return Pair(lazy, whole, f"join({x.story}, {axis})")
 
 
+def both(x, story, function):
+    """Apply a function that takes a library and an array."""
+    return Pair(function(cs, x.lazy), function(np, x.whole), f"{story}({x.story})")
+
+
+def an_axis(rng, x):
+    axis = int(rng.integers(x.whole.ndim))
+    return axis, x.whole.shape[axis]
+
+
+def along_an_axis(rng, x):
+    axis, length = an_axis(rng, x)
+    weights = rng.uniform(1, 2, length).astype("f4")
+    # Rounding could change a place or a rounded value, so each leads back to the elements.
+    choices = {
+        "sort": lambda xp, a: xp.sort(a, axis),
+        "argsort": lambda xp, a: xp.take_along_axis(a, xp.argsort(-a, axis), axis),
+        "cumsum": lambda xp, a: xp.cumsum(a / length, axis) - xp.nancumsum(a / -length, axis),
+        "diff": lambda xp, a: xp.diff(a, axis=axis, prepend=1),
+        "gradient": lambda xp, a: xp.gradient(a, axis=axis) if length > 1 else a,
+        "average": lambda xp, a: a - xp.average(a, axis, weights, keepdims=True),
+        "quantile": lambda xp, a: a - xp.quantile(a, 0.3, axis, keepdims=True),
+        "nanquantile": lambda xp, a: a - xp.nanquantile(a, 0.9, axis, keepdims=True),
+        "round": lambda xp, a: xp.round(xp.rad2deg(xp.deg2rad(a)), 4),
+    }
+    for place in ("argmin", "argmax", "nanargmin", "nanargmax"):
+        choices[place] = lambda xp, a, place=place: (
+            a - xp.take_along_axis(a, getattr(xp, place)(a, axis, keepdims=True), axis)
+        )
+    name = str(rng.choice(list(choices)))
+    return both(x, f"{name} on {axis} of ", choices[name])
+
+
+def arranged(rng, x):
+    (axis, length), (other, _), count = an_axis(rng, x), an_axis(rng, x), int(rng.integers(1, 4))
+    widths = [rng.integers(0, 4, 2) * (a in (axis, other)) for a in range(x.whole.ndim)]
+    mode, counts = str(rng.choice(list(PADDING.values()))), rng.integers(1, 3, length)
+    choices = {
+        f"pad {mode} {widths}": lambda xp, a: xp.pad(a, widths, mode),
+        "flip": lambda xp, a: xp.flip(a, axis),
+        "roll": lambda xp, a: xp.roll(a, count, axis),
+        "moveaxis": lambda xp, a: xp.moveaxis(a, axis, other),
+        "swapaxes": lambda xp, a: xp.swapaxes(a, axis, other),
+        "repeat": lambda xp, a: xp.repeat(a, count, axis),
+        "repeat each": lambda xp, a: xp.repeat(a, counts, axis),
+    }
+    if x.whole.ndim < 5:
+        choices["stack"] = lambda xp, a: xp.stack([a, -a], axis)
+        choices["expand_dims"] = lambda xp, a: xp.expand_dims(a, axis)
+        choices["broadcast_to"] = lambda xp, a: xp.broadcast_to(a, (count, *a.shape))
+    name = str(rng.choice(list(choices)))
+    return both(x, f"{name} {count} on {axis}, {other} of ", choices[name])
+
+
+def reshaped(rng, x):
+    shape, left = [], x.whole.size
+    for _ in range(rng.integers(4)):
+        shape.append(int(rng.choice([n for n in range(1, left + 1) if left % n == 0])))
+        left //= shape[-1]
+    return both(
+        x,
+        f"{(*shape, left)} from ",
+        lambda xp, a: xp.ravel(a) if not shape else a.reshape(*shape, left),
+    )
+
+
+def with_made_arrays(rng, x):
+    n = x.whole.shape[-1]
+    choices = [
+        lambda xp, a: xp.add(a, xp.arange(n)) * xp.linspace(0.5, 1, n),
+        lambda xp, a: a * xp.ones(a.shape) + xp.zeros(n) - xp.full((n,), 0.5),
+        lambda xp, a: a * xp.ones_like(a) + xp.zeros_like(a) - xp.full_like(a, 1),
+    ]
+    number = int(rng.integers(len(choices)))
+    return both(x, f"made arrays {number} with ", choices[number])
+
+
+def grouped(rng, x):
+    axis, length = an_axis(rng, x)
+    by = rng.integers(0, rng.integers(1, 6), length)
+    by = np.sort(by) if rng.random() < 0.3 else by
+    func = str(rng.choice(["mean", "nanmax", "std", "median"]))
+    given = {"axis": axis, "expand": bool(rng.integers(2))}
+    lazy, whole = (
+        cs.groupby_reduce(x.lazy, by, func, **given),
+        groupby_reduce(x.whole, by, func, **given),
+    )
+    return Pair(lazy, whole, f"groups({x.story}, {by.tolist()}, {func}, {given})")
+
+
+def in_blocks(rng, x):
+    mode, chunks = (
+        str(rng.choice(list(PADDING))),
+        [int(rng.integers(n // 3, n + 1)) + 1 for n in x.whole.shape],
+    )
+
+    def function(block):
+        return ndi.maximum_filter(block.astype("f4"), 3)
+
+    lazy = cs.map_overlap(function, x.lazy, depth=1, boundary=mode, dtype="f4", chunks=chunks)
+    whole = padded_filter(function, x.whole, [1] * len(chunks), mode).astype("f8")
+    return Pair(lazy, whole, f"blocks({x.story}, {chunks}, {mode})")
+
+
 CHAIN = [window, two_windows, gaussian, sliced, broadcast]
 ANYTHING = [*CHAIN, window, picked, transposed, centred, branched, joined]
+ALONG_AXES = [along_an_axis, arranged] * 3 + [reshaped, with_made_arrays, grouped, in_blocks]
 
 
 def draw(seed, steps, dtypes):

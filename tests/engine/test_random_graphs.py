@@ -9,6 +9,11 @@ import clstream as cs
 pytestmark = pytest.mark.slow
 
 SEEDS = range(int(os.environ.get("CLSTREAM_TEST_SEEDS", "16")))
+STEPS = {
+    "windows": graphs.ANYTHING,
+    "axes": graphs.ALONG_AXES,
+    "both": graphs.ANYTHING + graphs.ALONG_AXES,
+}
 
 
 def drawn_options(rng):
@@ -50,9 +55,10 @@ def test_a_chain_is_right_and_its_tiling_never_shows(seed, tile_limit, doubles):
 
 
 @pytest.mark.parametrize("seed", [*SEEDS, pytest.param(1000, marks=pytest.mark.portable)])
-def test_any_graph_matches_whole_array_evaluation(seed, tile_limit, doubles):
+@pytest.mark.parametrize("steps", STEPS)
+def test_any_graph_matches_whole_array_evaluation(steps, seed, tile_limit, doubles):
     rng = np.random.default_rng(seed)
-    stages = graphs.draw(seed, graphs.ANYTHING, types(doubles))
+    stages = graphs.draw(seed, STEPS[steps], types(doubles))
     wanted = [stages[rng.integers(len(stages))], stages[-1]]
     tile_limit(max(2, max(stage.whole.size for stage in stages) // rng.integers(2, 60)))
     for result, stage in zip(stored(wanted, drawn_options(rng)), wanted, strict=True):

@@ -34,8 +34,11 @@ ARRAYS = {
     "mask": _rng.random((9, 11)) < 0.75,
     "specks": _rng.random((5, 6, 7)) < 0.1,
     "empty": np.zeros((0, 4), "f4"),
+    "ties": _rng.choice(np.float32([-1, -0.0, 0, 2, np.inf, np.nan]), (9, 11)),
+    "long": _rng.integers(-9, 99, 2300).astype("i1"),
 }
 WINDOWS = {
+    "nan": np.nan,
     "ell": np.array([[1, 0, 0], [1, 1, 0]]),
     "hills": np.array([[0, 3, 1], [2, 5, 0]]),
     "weights": _rng.uniform(-1, 1, (4, 3)),
@@ -235,6 +238,131 @@ _OTHERS = """
     f4  uniform_filter(persist(plane * 2), 3, mode="wrap")[::2].T
     f4  uniform_filter(concatenate([plane * 2, -plane]), 3, mode="wrap", axes=0)
 """
+_UFUNCS = """
+    f4  exp2(plane) + trunc(plane * 9) + positive(negative(absolute(holes)))
+    f4  deg2rad(i16) + 2 * radians(holes) + rad2deg(plane) + 3 * degrees(plane)
+    i8  subtract(add(i8, u8), multiply(i16, u8)) + power(i8, 2) + invert(i8)
+    f4  divide(holes, 4) + true_divide(u8, 300)
+    i8  floor_divide(i16, 7) + remainder(i8, 5) + mod(u8, -3)
+    i4  bitwise_xor(bitwise_and(left_shift(u8, 2), i16), bitwise_or(right_shift(i16, 3), 5))
+    b1  less(ties, 0) ^ less_equal(ties, 2) ^ greater(ties, plane) ^ greater_equal(u8, i8)
+    b1  logical_and(equal(ties, 0), u8) ^ logical_or(not_equal(ties, ties), logical_not(ties))
+    b1  logical_xor(ties, mask)
+    f4  round(odd) + round(odd, 1)
+    f4  round(plane * 999, -1)
+    f4  round(holes, 2)
+    f8  round(double, 9)
+    i4  round(u8 - u8 % 5, -1)
+    i8  round(i64, -3) + round(i8, -3) + round(i8, 2)
+    f4  round(empty, 1) + deg2rad(empty)
+"""
+_ALONG_AN_AXIS = """
+    f4  sort(ties, axis=0)
+    f2  sort(half)
+    f8  sort(double, 0)
+    u2  sort(u16, 1)
+    i8  sort(i64, None)
+    b1  sort(mask, 0)
+    i1  sort(long)
+    f4  sort(empty, 0) + sort(empty, 1)
+    i8  argsort(ties, stable=True)
+    i8  argsort(ties, 0, "stable")
+    i8  argsort(u16 % 3, 1, "stable")
+    i8  argsort(long, stable=True)
+    i8  argsort(empty) + argsort(thin, 1)[0, 0, 0]
+    f4  take_along_axis(holes, argsort(ties, 0, "stable"), 0)
+    f2  take_along_axis(half, i8[:1, :4] % 11 - 11, 1)
+    u2  take_along_axis(u16, argmax(volume, 1, keepdims=True), 1)
+    f4  take_along_axis(empty, argsort(empty, 0), 0)
+    i8  argmax(ties, 0) + 20 * argmin(ties, 0)
+    i8  argmax(u16 % 3) + 1000 * argmin(u16 % 3)
+    i8  argmax(mask, 1, keepdims=True) + argmin(half, 1, keepdims=True)
+    i8  argmin(double, 0) + argmax(i64, 0)
+    i8  argmax(long) + argmax(empty, 1)
+    i8  nanargmax(ties, 1) + 20 * nanargmin(ties, 1)
+    i8  nanargmin(holes) + nanargmax(u8) + nanargmin(empty, 1).sum()
+    f4  cumsum(holes, 0)
+    f4  cumsum(half)
+    f8  cumsum(double, 1)
+    u8  cumsum(u16, 1)
+    i8  cumsum(mask, 0)
+    i8  cumsum(long)
+    f4  cumsum(long / 7)
+    f4  cumsum(empty, 0) + nancumsum(empty, 1)
+    f4  nancumsum(holes, 1)
+    i2  diff(u8)
+    f4  diff(holes, 2, 0)
+    b1  diff(mask, axis=0)
+    f4  diff(plane, prepend=0.5, append=holes[:, :2])
+    f4  diff(empty) + diff(thin, 2, 1).sum()
+    f4  gradient(u16, axis=1)
+    f4  gradient(holes, 0.5, 3)[0]
+    f4  gradient(plane, 2, edge_order=2)[1]
+    f4  gradient(plane, [0, 1, 3, 4, 8, 9, 10, 15, 16], axis=0, edge_order=2)
+    f8  gradient(double[:2], [1, 4], axis=0)
+    f4  gradient(empty, axis=1)
+    f4  quantile(holes, [0.1, 0.5], axis=0)
+    f8  quantile(u16 % 5, 0.3, method="nearest")
+    f4  nanquantile(holes, 0.75, axis=1, keepdims=True)
+    f4  quantile(empty, 0.5, axis=1) + nanquantile(empty, 0.5, axis=1)
+    f4  average(holes, 0, u8[:, 0])
+    f4  average(u16, (2, 0), abs(volume[:, 0].T), keepdims=True)
+    f8  average(i8, weights=u8) + average(plane)
+    f4  average(plane, 1, abs(plane), True)[1]
+    f4  average(empty, 1, [1, 2, 3, 4])
+    f4  groupby_reduce(holes, [3, 1, 3, 3, 2, 1, 0, 2, 3], "mean")
+    f4  groupby_reduce(holes, [*"abcabcabcab"], "nanmax", expand=True)
+    i8  groupby_reduce(ties, [3, 1, 3, 3, 2, 1, 0, 2, 3], "argmax")
+    i8  groupby_reduce(ties, [0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2], "count")
+    u8  groupby_reduce(u16, [1, 0, 1, 0, 1, 0], "sum", axis=1)
+    f4  groupby_reduce(cumsum(volume, 2), [1, 0, 1, 0, 1, 0, 1], "quantile", q=[0.2, 1])
+    f4  groupby_reduce(empty, [0, 1, 1, 0], "std", ddof=1)
+    f4  groupby_reduce(empty, [], "sum")
+"""
+_ARRANGING = """
+    f4  pad(holes, ((2, 0), (1, 3)), constant_values=((7, 8), (-1, 0.5)))
+    u2  pad(u16, (2, 1), "edge")
+    f4  pad(holes, (3, 20), "reflect")
+    i1  pad(i8, ((10, 2), (0, 11)), "symmetric")
+    f4  pad(thin, 4, "wrap") + pad(thin, 4, "reflect")
+    i4  pad(u8, 1, "mean") + pad(u8, 1, "median") + pad(i8, 1, "minimum")
+    f4  pad(holes, (0, 2), "maximum")
+    f4  pad(empty, 1)
+    f4  stack([plane, holes, ties])
+    i2  stack([u8, i8], -1)
+    f4  stack([empty, empty], 1)
+    f4  flip(holes) + 2 * flip(plane, 1)
+    f4  roll(holes, (2, -15), (0, 1)) + 2 * roll(plane, 13)
+    f4  roll(flip(empty), 1, 0)
+    u2  moveaxis(u16, (0, 1), (-1, 0)) & swapaxes(u16, 0, 1).transpose(0, 2, 1)
+    f4  expand_dims(holes, (0, -1))
+    f4  broadcast_to(thin, (2, 6, 4, 3))
+    f4  broadcast_to(swapaxes(moveaxis(expand_dims(empty, 0), 0, 1), 0, 2), (4, 2, 0))
+    u2  reshape(u16, (3, 1, -1, 2))
+    f4  reshape(holes * plane[0], (11, 9))
+    f4  reshape(maximum_filter(volume, 2), (7, 30), order="F")
+    f4  ravel(ties.T)
+    f4  reshape(empty, (2, 0, 5))
+    f4  repeat(holes, 3, 1)
+    i1  repeat(i8, 2)
+    u2  repeat(u16, [0, 2, 1, 0, 3], 0)
+    f4  repeat(empty, 2, 1) + repeat(plane[:, :8], 0, 0)
+    i8  arange(30) * arange(58, -2, -2)
+    f4  arange(0.5, 4, 0.125) + linspace(-1, 1, 28) + linspace(0, 180, 28, False)
+    u1  arange(3, 255, 9, "uint8") & linspace(0, 100, 28, dtype="uint8")
+    f4  arange(4, 2) + linspace(0, 1, 0) + zeros(0) + ones_like(empty)[:, 0]
+    f4  zeros((9, 11)) + ones(11) + full((9, 1), 2.5) + full((9, 11), holes[0])
+    i2  full_like(i8, -7) + ones_like(u8, "int8") * zeros_like(mask)
+    f4  full_like(plane, nan, shape=3)
+"""
+_SKIPPING_NAN = """
+    f4  minimum_filter(holes, 3, skipna=True) + maximum_filter(holes, (2, 4), skipna=True)
+    f4  maximum_filter(ties, footprint=[[1, 0, 1]], mode="constant", cval=nan, skipna=True)
+    f4  median_filter(holes, 3, skipna=True)
+    f4  median_filter(ties, footprint=ell, mode="wrap", skipna=True)
+    f4  downscale_local_mean(holes, (1, 2), skipna=True)
+    f4  downscale_local_mean(holes, 4, skipna=True)
+"""
 _EVERY_MODE = "\n".join(
     f"""f4  gaussian_filter(plane, 3, mode={mode!r}, cval=2, axes=0)
     f4  correlate(plane, ell, mode={mode!r}, cval=2)
@@ -244,6 +372,9 @@ _EVERY_MODE = "\n".join(
 
 ROWS = {
     expression: np.dtype(dtype)
-    for block in (_PER_ELEMENT, _FILTERS, _EVERY_MODE, _MORPHOLOGY, _REDUCTIONS, _OTHERS)
+    for block in (
+        *(_PER_ELEMENT, _FILTERS, _EVERY_MODE, _MORPHOLOGY, _REDUCTIONS, _OTHERS),
+        *(_UFUNCS, _ALONG_AN_AXIS, _ARRANGING, _SKIPPING_NAN),
+    )
     for dtype, expression in (row.split(maxsplit=1) for row in block.strip().splitlines())
 }

@@ -31,6 +31,13 @@ TINY = [
     "threshold_otsu(u8)",
     "histogram(plane, 5, (-0.5, 0.75))[0]",
     'uniform_filter(concatenate([plane * 2, -plane]), 3, mode="wrap", axes=0)',
+    "sort(ties, axis=0)",
+    "argsort(ties, stable=True)",
+    'take_along_axis(holes, argsort(ties, 0, "stable"), 0)',
+    "nanargmax(ties, 1) + 20 * nanargmin(ties, 1)",
+    "cumsum(holes, 0)",
+    "repeat(holes, 3, 1)",
+    "median_filter(holes, 3, skipna=True)",
 ]
 PORTABLE = [*TINY, *list(ROWS)[::8]]
 
@@ -71,7 +78,7 @@ def test_a_row_matches_its_namesake(expression, tile_limit, doubles):
             np.testing.assert_allclose(result, right, rtol=0, atol=tolerance * scale)
         else:
             np.testing.assert_array_equal(result, right)
-    if not re.search(r"\b(nan)?(sum|mean|var|std)\(", expression):
+    if not re.search(r"\b(nan)?(sum|mean|var|std|average)\(", expression):
         assert tiled.tobytes() == whole.tobytes()
 
 
@@ -84,7 +91,7 @@ def test_every_function_has_a_row():
 
 def test_every_function_is_public_and_in_one_group():
     assert sorted(name for names in ops.GROUPS.values() for name in names) == sorted(ops.VOCABULARY)
-    assert set(ops.__all__) == {*ops.VOCABULARY, "kernel"}
+    assert set(ops.__all__) == {*ops.VOCABULARY, "kernel", "map_overlap"}
     assert all(getattr(cs, name) is function for name, function in ops.VOCABULARY.items())
 
 

@@ -48,7 +48,9 @@ def as_dimension(name: str, times: NDArray[Any]) -> Dimension:
     calendar = getattr(times[0], "calendar", "proleptic_gregorian") if len(times) else "standard"
     step = "microseconds" if any(time.microsecond for time in times) else "seconds"
     attrs = {"units": f"{step} since 1970-01-01", "calendar": calendar}
-    return Dimension(name, np.asarray(cftime.date2num(times, **attrs), np.int64), attrs)
+    return Dimension(
+        name, np.asarray(cftime.date2num(times, attrs["units"], calendar), np.int64), attrs
+    )
 
 
 def _decoded(dim: Dimension, **keywords: Any) -> NDArray[Any]:

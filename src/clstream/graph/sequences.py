@@ -29,7 +29,7 @@ class SequenceSource(Source):
         return nullcontext(self)
 
     def read(self, region: Region, out: NDArray[Any]) -> list[Task]:
-        return [partial(self._fill, *p, part_of(out, p, region)) for p in cut(region, (_SLAB,))]
+        return [partial(self._fill, p[0], part_of(out, p, region)) for p in cut(region, (_SLAB,))]
 
     def _fill(self, span: range, out: NDArray[Any]) -> None:
         positions = np.arange(span.start, span.stop, dtype=np.uint64)

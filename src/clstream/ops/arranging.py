@@ -178,7 +178,7 @@ def repeat(a: Any, repeats: Any, axis: int | str | None = None) -> Array:
     if not is_count or counts.shape not in ((), (1,), (length,)):
         raise InputError(f"repeat takes a count from 0 up, or {length}; not {repeats!r:.60}.")
     if counts.size != 1:
-        return x[(*[slice(None)] * along, np.repeat(np.arange(length), counts.astype(int)))]
+        return x.isel({along: np.repeat(np.arange(length), counts.astype(int))})
     count = int(counts.item())
     shape = parse_shape(views.resized(x.shape, along, length * count))
     copies = views.with_new_axes(x._node, [along + 1])

@@ -67,7 +67,7 @@ def diff(
 @_register
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     """Find the slope along each axis, by central differences. `varargs` has the spacing or the
-    coordinates of each. As in NumPy, several axes give a tuple; unlike there, integers give float32.
+    coordinates of each. Several axes give a tuple. Unlike NumPy's, integers give float32.
 
     >>> cs.gradient([1, 2, 4, 8], 0.5).compute().tolist()
     [2.0, 3.0, 6.0, 8.0]

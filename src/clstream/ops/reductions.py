@@ -205,7 +205,7 @@ def _weights(x: Array, given: Any, axes: tuple[int, ...]) -> Array:
         w = asarray(np.asarray(given, float_type(x._node)))
     if w.ndim < x.ndim and w.shape == tuple(x.shape[axis] for axis in axes):
         others = [axis for axis in range(x.ndim) if axis not in axes]
-        return expand_dims(w.transpose(np.argsort(axes)), others)
+        return expand_dims(w.transpose(np.argsort(axes).tolist()), others)
     lengths = zip(w.shape[::-1], x.shape[::-1], strict=False)
     if w.ndim > x.ndim or [ours for ours, theirs in lengths if ours not in (1, theirs)]:
         raise InputError(

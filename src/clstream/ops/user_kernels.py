@@ -10,7 +10,7 @@ import numpy as np
 from clstream.array import Array, as_numpy, asarray
 from clstream.errors import InputError, UnsupportedError, suggestion
 from clstream.graph.builders.arguments import is_sequence, parse_shape, whole_number
-from clstream.graph.dims import broadcast_dims
+from clstream.graph.dims import Dimension, broadcast_dims
 from clstream.graph.dtypes import BOOL, FLOAT64, fitted, is_float
 from clstream.graph.kinds import maps, views
 from clstream.graph.kinds.custom import Custom, Parameter, Signature
@@ -66,7 +66,8 @@ class Kernel:
     ) -> Array:
         """The axes before the cores broadcast. A result with no axis is computed with one."""
         sizes = cores.sizes({name: x.shape for name, x in tiled.items()}, lengths)
-        loops, core_dims, nodes = [], {}, {name: x._node for name, x in arguments.items()}
+        core_dims: dict[str, Dimension] = {}
+        loops, nodes = [], {name: x._node for name, x in arguments.items()}
         for x, axes in zip(tiled.values(), cores.inputs, strict=True):
             count = x.ndim - len(axes)
             loops.append((x.shape[:count], x._dims[:count]))
@@ -195,9 +196,7 @@ def kernel(
     looks_around = "CLS_AT" in without_comments(declared.text)
     if signature is not None:
         if looks_around or halo is not None:
-            raise InputError(
-                "A kernel with a signature has no halo. Name those axes in it instead."
-            )
+            raise InputError("A kernel with a signature takes no halo. Make those axes core axes.")
         arrays = [p.name for p in declared.given if p.role == "array"]
         return Kernel(declared, None, mode, cval, parse_cores(signature, output_sizes, arrays))
     if output_sizes is not None:

@@ -44,7 +44,7 @@ class Extreme(Fold):
             (at + span.start) * prod(lengths[number + 1 :])
             for number, (at, span) in enumerate(zip(within, spans, strict=True))
         )
-        return np.stack([best.ravel(), place.view(UINT64)])
+        return np.stack([best.ravel(), np.asarray(place).view(UINT64)])
 
     def merge(self, into: State, other: State) -> State:
         wins = (other[0] > into[0]) | ((other[0] == into[0]) & (other[1] < into[1]))

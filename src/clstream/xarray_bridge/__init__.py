@@ -1,0 +1,34 @@
+"""This package lends a lazy array to xarray, which then keeps its names and coordinates."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from clstream.array import Array
+from clstream.errors import CoordinateError
+from clstream.graph.dims import Dimension, names_of
+from clstream.xarray_bridge.duck import DuckArray
+
+
+def as_data_array(x: Array) -> xr.DataArray:
+    x = x._sized()
+    coords = _decoded([dim for dim in x._dims if dim and dim.coordinates is not None])
+    inner = DuckArray(x._node, tuple(dim and dim.unnamed() for dim in x._dims))
+    return xr.DataArray(inner, coords, names_of(x._dims), attrs=x.attrs)
+
+
+def located(dim: Dimension, label: Any, method: str | None, tolerance: Any) -> Any:
+    """Return the position, or the positions, that xarray's `sel` picks along an axis."""
+    assert dim.coordinates is not None
+    positions = xr.DataArray(np.arange(len(dim.coordinates)), _decoded([dim]), [dim.name])
+    try:
+        return positions.sel({dim.name: label}, method, tolerance).to_numpy()
+    except (KeyError, ValueError, TypeError, NotImplementedError) as error:
+        raise CoordinateError(f"Axis '{dim.name}' has no {label!r:.80}: {error}") from error
+
+
+def _decoded(dims: list[Dimension]) -> xr.Coordinates:
+    """Decode coordinates as xarray does when it opens a file."""
+    stored = {dim.name: (dim.name, dim.coordinates, dict(dim.attrs)) for dim in dims}
+    return xr.decode_cf(xr.Dataset(coords=stored), decode_timedelta=False).coords

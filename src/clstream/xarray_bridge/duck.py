@@ -1,0 +1,75 @@
+"""xarray drives this kind of `Array` through NumPy's protocols, and computes it in `load`."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xarray.core.indexing import ImplicitToExplicitIndexingAdapter
+
+from clstream.array import LAZY_METHODS, Array
+from clstream.xarray_bridge import functions
+
+_OPERATORS = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
+_SPECIAL = "lt le gt ge eq ne neg pos abs invert array_ufunc".split()  # noqa: SIM905
+
+
+class DuckArray(Array, ImplicitToExplicitIndexingAdapter):  # type: ignore[misc]
+    """Whatever xarray makes of a DuckArray is one too.
+
+    xarray computes an array in `load` if it has chunks, or if it has this second base class. With
+    chunks, xarray would hand its groups to flox, which knows only NumPy, dask and cubed.
+    """
+
+    def get_duck_array(self) -> NDArray[Any]:
+        return np.asarray(self)
+
+    # xarray computes the result of a reduction at once, unless it has these two.
+    @property
+    def real(self) -> Any:
+        return self
+
+    @property
+    def imag(self) -> Any:
+        return np.zeros_like(self)
+
+    def __getitem__(self, index: Any) -> Any:
+        return _as_duck(functions.indexed(_plain(self), index))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        return _as_duck(functions.call(function, _plain(args), keywords))
+
+    def __bool__(self) -> Any:
+        return bool(self._single_value())
+
+    def __deepcopy__(self, memo: Any) -> "DuckArray":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _as_duck, (_plain(self),)
+
+
+def _as_duck(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_as_duck, value))
+    return DuckArray(value._node, value._dims) if isinstance(value, Array) else value
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(map(_plain, value))
+    return value._with_node(value._node) if isinstance(value, DuckArray) else value
+
+
+def _giving_ducks(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def call(*args: Any, **keywords: Any) -> Any:
+        return _as_duck(method(*_plain(args), **keywords))
+
+    return call
+
+
+for _name in (*_OPERATORS, *(f"r{name}" for name in _OPERATORS), *_SPECIAL, *LAZY_METHODS):
+    _name = _name if _name in LAZY_METHODS else f"__{_name}__"
+    setattr(DuckArray, _name, _giving_ducks(getattr(Array, _name)))

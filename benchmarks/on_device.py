@@ -62,9 +62,14 @@ def _streamer(x, queues, tile=None):
     return run
 
 
-def _clstream(name, size, data):
-    run = _streamer(getattr(cs, name)(data, size), 1, data.shape)
+def kernel_seconds(x, tile=None):
+    """Return how long the kernels of an array's one pass take, without its transfers."""
+    run = _streamer(x, 1, tile)
     return median(sum(e.stop - e.start for e in run() if e.stage == "kernel") for _ in range(3))
+
+
+def _clstream(name, size, data):
+    return kernel_seconds(getattr(cs, name)(data, size), data.shape)
 
 
 def _cupy(name, size, data):

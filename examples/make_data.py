@@ -49,13 +49,20 @@ def write_scans(random):
 def write_cells(random, rows=384, columns=512):
     y, x = np.ogrid[:rows, :columns]
     light = 15 + 70 * np.exp(-((y - 100) ** 2 + (x - 380) ** 2) / 220**2)
+    nearest = np.full(light.shape, np.inf)
     for row, column, radius, brightness in random.uniform(
         (0, 0, 6, 45), (rows, columns, 13, 80), (70, 4)
     ):
-        light += brightness * np.exp(-((np.hypot(y - row, x - column) / radius) ** 4))
+        distance = np.hypot(y - row, x - column) / radius
+        light += brightness * np.exp(-(distance**4))
+        nearest = np.minimum(nearest, distance)
+    # Every eighth row of one corner has its classes: 1 for the background, and 2 for a cell.
+    is_marked = (y % 8 == 0) & (y < rows // 2) & (x < columns // 2)
+    annotations = np.select([nearest > 1.1, nearest < 0.9], [1, 2]) * is_marked
     image = np.minimum(random.poisson(light), 255).astype(np.uint8)
     with h5py.File(FOLDER / "cells.h5", "w") as file:
         file.create_dataset("data", data=image[None, None, :, :, None], compression="gzip")
+        file["annotations"] = annotations.astype(np.uint8)
 
 
 def write_nuclei(random, shape=(48, 176, 176)):
@@ -82,8 +89,31 @@ def write_rock(random, shape=(64, 96, 128)):
         file.create_dataset("data", data=volume, chunks=(32, 32, 64))
 
 
+def write_netcdf(path, name, values, units, axes):
+    """NetCDF-4 is HDF5 with a dimension scale for each axis."""
+    with h5py.File(path, "w", track_order=True) as file:
+        variable = file.create_dataset(name, data=values.astype(np.float32), compression="gzip")
+        variable.attrs["units"] = units
+        for dimension, (axis, (coordinates, unit)) in zip(variable.dims, axes.items(), strict=True):
+            file[axis] = coordinates
+            file[axis].attrs["units"] = unit
+            file[axis].make_scale(axis)
+            dimension.attach_scale(file[axis])
+
+
+def write_snow(random, days=3653):
+    axes = {
+        "time": (np.arange(days), "days since 1991-01-01"),
+        "lat": (np.linspace(42, 52, 11), "degrees_north"),
+        "lon": (np.linspace(-80, -60, 21), "degrees_east"),
+    }
+    day, lat, _ = np.ix_(*(coordinates for coordinates, _ in axes.values()))
+    chance = 0.3 * np.cos(2 * np.pi * day / 365.25) + 0.02 * (lat - 42)
+    snow = random.exponential(4e-5, (days, 11, 21)) * (random.random((days, 11, 21)) < chance)
+    write_netcdf(FOLDER / "snow.nc", "prsn", snow, "kg m-2 s-1", axes)
+
+
 def write_temperature(random, years=30):
-    """NetCDF-4, which is HDF5 with a dimension scale for each axis."""
     axes = {
         "time": (365 * np.arange(years), "days since 1991-01-01"),
         "lat": (np.linspace(42, 52, 80), "degrees_north"),
@@ -94,21 +124,18 @@ def write_temperature(random, years=30):
     weather = np.sin(lon / 3 + phase) * np.cos(lat / 3 + 2 * phase)
     kelvin = 283 - 0.9 * (lat - 42) + 0.03 * year + random.normal(weather, 0.4)
     is_sea = lat - 44 < 0.4 * (lon + 72) + np.sin(lon) + 0.3 * np.sin(3 * lon + lat)
-    with h5py.File(FOLDER / "temperature.nc", "w", track_order=True) as file:
-        values = np.where(is_sea, np.nan, kelvin).astype(np.float32)
-        variable = file.create_dataset("tg_mean", data=values, compression="gzip")
-        variable.attrs["units"] = "K"
-        for dimension, (name, (coordinates, units)) in zip(
-            variable.dims, axes.items(), strict=True
-        ):
-            file[name] = coordinates
-            file[name].attrs["units"] = units
-            file[name].make_scale(name)
-            dimension.attach_scale(file[name])
+    write_netcdf(FOLDER / "temperature.nc", "tg_mean", np.where(is_sea, np.nan, kelvin), "K", axes)
 
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    for write in (write_scans, write_cells, write_nuclei, write_rock, write_temperature):
+    for write in (
+        write_scans,
+        write_cells,
+        write_nuclei,
+        write_rock,
+        write_snow,
+        write_temperature,
+    ):
         write(np.random.default_rng(0))
-    print(f"Made scan.h5, scan.nxs, cells.h5, nuclei.h5, rock.h5 and temperature.nc in {FOLDER}")
+    print(f"Made the example files in {FOLDER}")

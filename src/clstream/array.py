@@ -272,6 +272,8 @@ class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
+            if name == "variable":
+                return _Positional(self._node, self._dims, self._attrs)
             if name[0] != "_" and name in dir(np.ndarray):
                 raise not_offered(f".{name}")
             return object.__getattribute__(self, name)
@@ -288,6 +290,14 @@ class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy):
 
     def _repr_html_(self) -> str:
         return summaries.as_html(self._node, self._dims)
+
+
+class _Positional(Array):
+    """xarray computes with an operand's `variable`, and takes one that has `dims` for its own."""
+
+    @property
+    def dims(self) -> NoReturn:
+        raise AttributeError("dims")
 
 
 def _unpickled(flat: Flat, dims: Dims, attrs: Mapping[str, Any] | None = None) -> Array:

@@ -17,6 +17,7 @@ from skimage.measure import regionprops_table
 from skimage.morphology import disk, remove_small_objects
 from skimage.segmentation import relabel_sequential, watershed
 
+import clstream as cs
 from clstream.config import ConfigJob, Workflow
 
 pytestmark = pytest.mark.slow
@@ -172,6 +173,40 @@ def test_climate(run):
         assert file.time.dtype.kind == "M"
         np.testing.assert_allclose(file.anomaly, total / np.where(land, weight, np.nan), atol=2e-5)
     np.testing.assert_allclose(values["yearly"], anomaly.mean((1, 2)), atol=2e-5)
+
+
+def climatology_of(snow):
+    """These are the results of climatology.yaml, as a user of xarray would write them."""
+    months, years = snow.groupby("time.month"), snow.groupby("time.year")
+    return {
+        "monthly": months.mean(),
+        "anomaly": (months - months.mean()).drop_vars("month"),
+        "peak": years.max(),
+        "peak_day": years.map(lambda year: year.argmax("time") + 1),
+    }
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+@pytest.mark.parametrize("way", ["config", "to_xarray"])
+def test_climatology(way, is_real, clone, tmp_path, request):
+    path = clone / "examples/data/snow.nc"
+    path = request.getfixturevalue("data") / "canesm_snow.nc" if is_real else path
+    with xr.open_dataset(path) as file:
+        expected = climatology_of(file.prsn.load())
+    locations = {name: f"{tmp_path}/out.nc::/{name}" for name in expected}
+    if way == "config":
+        assignments = [f"outputs.{name}.path={location}" for name, location in locations.items()]
+        assignments += [f"inputs.snow={path}::/prsn", "options.device_memory=512KiB"]
+        ConfigJob(Workflow(clone / "configs/climatology.yaml", assignments)).run()
+    else:
+        lazy = climatology_of(cs.open(f"{path}::/prsn").to_xarray())
+        assert all(isinstance(result.data, cs.Array) for result in lazy.values())
+        cs.store(*(cs.Output(lazy[name], locations[name]) for name in lazy))
+    with xr.open_dataset(tmp_path / "out.nc") as file:
+        for name, right in expected.items():
+            # xarray adds up in float32, so its means are good to about a millionth.
+            tolerance = 2e-6 * float(expected["monthly"].max()) * ("peak" not in name)
+            xr.testing.assert_allclose(file[name], right, rtol=tolerance and 1e-7, atol=tolerance)
 
 
 def test_own_kernel(run):

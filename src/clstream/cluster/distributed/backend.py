@@ -6,11 +6,14 @@ from math import prod
 from typing import Any
 from uuid import uuid4
 
+import cloudpickle
+
 from clstream.cluster.distributed.batches import BatchSpec, check_kernels
 from clstream.cluster.distributed.dispatch import dispatch
 from clstream.cluster.distributed.survey import answers, survey
 from clstream.errors import InputError
 from clstream.graph.io import Sink, Source
+from clstream.graph.kinds.blocks import Blocks
 from clstream.graph.regions import Region
 from clstream.graph.sequences import SequenceSource
 from clstream.options import Options
@@ -44,6 +47,14 @@ class ClusterBackend:
         reads = (source for pass_ in plan.passes for _, source in pass_.reads)
         for source in {part.token: part for read in reads for part in parts_of(read)}.values():
             self._check_source(source)
+        for node in (node for node in plan.grouping.nodes if isinstance(node, Blocks)):
+            try:
+                cloudpickle.dumps(node.function)
+            except Exception as error:
+                raise InputError(
+                    f"map_overlap: the function cannot be sent to workers ({error}). Let it load "
+                    "its model when it is first called, or run on one device."
+                ) from error
         for pass_ in plan.passes:
             if pass_.program.users_kernels:
                 checking = self._client.submit(check_kernels, pass_, self._options, pure=False)

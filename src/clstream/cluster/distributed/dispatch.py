@@ -9,6 +9,7 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+import cloudpickle
 import dask
 from distributed import as_completed
 
@@ -77,7 +78,7 @@ class _Batches:
         # Unlike scattered data, a task's result can be made again if its workers die.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": 1 << 62}):
             key = f"clstream-plan-{spec.job}"
-            self._spec = client.submit(pickle.loads, pickle.dumps(spec), key=key)
+            self._spec = client.submit(pickle.loads, cloudpickle.dumps(spec), key=key)
 
     def hand_out(self, merged: int) -> bool:
         """Give every worker enough tasks, and return whether any task is running."""

@@ -28,6 +28,13 @@ LAZY = """
     d.groupby("time.year").quantile(0.9)
     d.groupby("time.year").map(lambda year: year.argmax("time"))
     d.resample(time="QS").max()
+    d.resample(time="5D").sum()
+    d.T.groupby("time.month").quantile([0.2, 0.5], skipna=False)
+    d.groupby("time.month").map(lambda days: (days[::-1] * days).mean("time")[::-1])
+    d.groupby("time.month").map(lambda days: days.std("time", ddof=1)[::-1, 1:].T)
+    d.groupby("time.month").mean(...)
+    d[:, 0, 0].groupby("time.month").count()
+    xr.concat([d[:9].mean("time"), d[5:].mean("time")], "period")
     d.coarsen(time=5, lat=2).mean()
     d.coarsen(lon=2, boundary="pad").max()
     d.weighted(np.cos(np.deg2rad(d.lat))).mean(("lat", "lon"))
@@ -59,6 +66,17 @@ def test_a_method_stays_lazy_and_computes_numpy(expression, field, monkeypatch, 
     computed = lazy.compute()
     assert type(computed.data) is np.ndarray
     xr.testing.assert_allclose(computed, eval(expression, {**NAMES, "d": field}), atol=2e-5)
+
+
+@pytest.mark.parametrize("method", ["mean()", "sum()", "count()", "std(ddof=1)", "quantile(0.9)"])
+@pytest.mark.parametrize("groups", ["groupby('time.dayofyear')", "resample(time='MS')"])
+def test_xarrays_groups_share_one_read(groups, method, field, in_empty_folder):
+    daily = {"zlib": True, "chunksizes": (1, 4, 5)}
+    field.to_dataset(name="t").to_netcdf("t.nc", encoding={"t": daily})
+    result = eval(f"d.{groups}.{method}", {"d": cs.open("t.nc::/t").to_xarray()})
+    plan = cs.plan(result)
+    assert plan.chunks_decoded == len(field)
+    assert sum(entry["kernels"] for entry in plan.schedule) < 12
 
 
 def test_tensordot_serves_xarrays_dot_through_opt_einsum(field):

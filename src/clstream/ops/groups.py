@@ -19,8 +19,8 @@ from clstream.ops.registry import operation
 
 _RANKS = [nan + name for name in ("median", "percentile", "quantile") for nan in ("", "nan")]
 _FOLDS = ("sum", "mean", "min", "max", "var", "std", "argmin", "argmax")
-_FUNCTIONS = [*_FOLDS, *(f"nan{name}" for name in _FOLDS), *_RANKS]
-_FUNCTIONS += ["any", "all", "count", "count_nonzero"]
+FUNCTIONS = [*_FOLDS, *(f"nan{name}" for name in _FOLDS), *_RANKS]
+FUNCTIONS += ["any", "all", "count", "count_nonzero"]
 
 
 @operation("reductions")
@@ -66,8 +66,8 @@ def groupby_reduce(
 
 
 def _reduction(func: Any, q: Any, ddof: float, method: str) -> Reduction:
-    if not isinstance(func, str) or func not in _FUNCTIONS:
-        hint = suggestion(f"{func!s:.40}", _FUNCTIONS) or f" It is one of {', '.join(_FUNCTIONS)}."
+    if not isinstance(func, str) or func not in FUNCTIONS:
+        hint = suggestion(f"{func!s:.40}", FUNCTIONS) or f" It is one of {', '.join(FUNCTIONS)}."
         raise InputError(
             f"groupby_reduce: func names a reduction, and cannot be {func!r:.40}.{hint}"
         )

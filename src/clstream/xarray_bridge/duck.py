@@ -1,7 +1,7 @@
 """xarray drives this kind of `Array` through NumPy's protocols, and computes it in `load`."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from xarray.core.indexing import ImplicitToExplicitIndexingAdapter
 
 from clstream.array import LAZY_METHODS, Array
-from clstream.xarray_bridge import functions
+from clstream.xarray_bridge import functions, groups
 
 _OPERATORS = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
 _SPECIAL = "lt le gt ge eq ne neg pos abs invert array_ufunc".split()  # noqa: SIM905
@@ -21,6 +21,8 @@ class DuckArray(Array, ImplicitToExplicitIndexingAdapter):  # type: ignore[misc]
     xarray computes an array in `load` if it has chunks, or if it has this second base class. With
     chunks, xarray would hand its groups to flox, which knows only NumPy, dask and cubed.
     """
+
+    _trace: groups.Trace | None = None
 
     def get_duck_array(self) -> NDArray[Any]:
         return np.asarray(self)
@@ -35,10 +37,16 @@ class DuckArray(Array, ImplicitToExplicitIndexingAdapter):  # type: ignore[misc]
         return np.zeros_like(self)
 
     def __getitem__(self, index: Any) -> Any:
-        return _as_duck(functions.indexed(_plain(self), index))
+        return _applied("__getitem__", functions.indexed, (self, index), {})
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
-        return _as_duck(functions.call(function, _plain(args), keywords))
+        is_along_first = function in (np.concatenate, np.stack) and args[1:] in ((), (0,))
+        if is_along_first and keywords in ({}, {"axis": 0}):
+            parts = [x[None] if function is np.stack else x for x in args[0]]
+            traces = [getattr(part, "_trace", None) for part in parts]
+            if (joined := groups.joined(traces)) is not None:
+                return DuckArray(joined, (None, *parts[0]._dims[1:]))
+        return _applied(function.__name__, partial(functions.call, function), args, keywords)
 
     def __bool__(self) -> Any:
         return bool(self._single_value())
@@ -62,14 +70,23 @@ def _plain(value: Any) -> Any:
     return value._with_node(value._node) if isinstance(value, DuckArray) else value
 
 
-def _giving_ducks(method: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(method)
+def _applied(name: str, function: Callable[..., Any], args: Any, keywords: Any) -> Any:
+    call, operands = partial(function, **keywords), _plain(args)
+    result = _as_duck(call(*operands))
+    if isinstance(result, DuckArray):
+        traces = [getattr(x, "_trace", None) for x in args]
+        result._trace = groups.traced(name, call, operands, traces, keywords, result)
+    return result
+
+
+def _giving_ducks(name: str) -> Callable[..., Any]:
+    @wraps(method := getattr(Array, name))
     def call(*args: Any, **keywords: Any) -> Any:
-        return _as_duck(method(*_plain(args), **keywords))
+        return _applied(name, method, args, keywords)
 
     return call
 
 
 for _name in (*_OPERATORS, *(f"r{name}" for name in _OPERATORS), *_SPECIAL, *LAZY_METHODS):
     _name = _name if _name in LAZY_METHODS else f"__{_name}__"
-    setattr(DuckArray, _name, _giving_ducks(getattr(Array, _name)))
+    setattr(DuckArray, _name, _giving_ducks(_name))

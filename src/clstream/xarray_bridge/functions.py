@@ -2,7 +2,6 @@
 
 import inspect
 import operator
-from collections.abc import Mapping, Sequence
 from functools import reduce
 from string import ascii_letters
 from typing import Any
@@ -14,7 +13,7 @@ from clstream.array import Array, asarray, not_offered
 from clstream.ops.registry import VOCABULARY, call_for_numpy
 
 
-def call(function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     """Answer a call of one of NumPy's functions."""
     if function is np.result_type:
         return function(*(x.dtype if isinstance(x, Array) else x for x in args))

@@ -1,5 +1,6 @@
 """An `xarray.DataArray` as a source, with its dimensions and its packing attributes."""
 
+import warnings
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -109,7 +110,8 @@ def _dimension(array: Any, axis: Any) -> Dimension:
     if values.dtype.kind in "mMO":
         # Dates become numbers with units, as they are in a file.
         try:
-            values = encode_cf_variable(values)
+            with warnings.catch_warnings(action="ignore"):  # It may need finer units than it had.
+                values = encode_cf_variable(values)
         except (NotImplementedError, TypeError, ValueError):
             return Dimension(str(axis))
     return dimension(str(axis), array.sizes[axis], values.values, values.attrs)

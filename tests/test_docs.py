@@ -96,23 +96,10 @@ def test_the_public_names_are_those_documented():
 def documented_vocabulary():
     """The functions that docs/operations.md introduces: in a run of names, or in a table."""
     text = prose(ROOT / "docs/operations.md")
-    sections = dict(re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", text, re.MULTILINE))
-    runs = {
-        title: [run.split() for run in re.findall("`([^`]*)`", section)]
-        for title, section in sections.items()
-    }
-    with_nan_forms, without, *_ = (
-        run for run in runs["Reductions"] if len(run) > 1 and run[0].isalpha()
-    )
-    names = {*runs["Per element"][0], *with_nan_forms, *without}
-    names |= {f"nan{name}" for name in with_nan_forms}
-    names |= set(re.findall(r"`(\w+)\(", sections["Reductions"]))
-    signatures = sections["Thresholds"] + sections["Imaging"] + sections["Measures"]
-    names |= set(re.findall(r"^\| `(\w+)\(", signatures, re.MULTILINE))
-    kinds = sections["Filters"] + sections["Morphology"]
-    for cell in re.findall(r"^\|[^`|]*\| (`.*?) \|", kinds, re.MULTILINE):
-        names |= set(re.findall(r"`(\w+)", cell))
-    return names | set(re.findall(r"`([a-z]+)`", sections["Views"]))
+    runs = re.findall(r"\n\n`([\w\s]+)`\n\n", text)
+    signatures = re.findall(r"^\| `(\w+)\([^`]*` \|[^|]*\|$", text, re.MULTILINE)
+    kinds = re.findall(r"^\|[^`|]*\| (`[^|]*) \|[^|]*\|$", text, re.MULTILINE)
+    return {*" ".join(runs).split(), *signatures, *re.findall(r"`(\w+)", " ".join(kinds))}
 
 
 def test_the_options_and_the_keys_of_plans_and_reports_are_documented():

@@ -15,7 +15,7 @@ _OPERATORS = "add sub mul truediv floordiv mod pow lshift rshift and or xor".spl
 _SPECIAL = "lt le gt ge eq ne neg pos abs invert array_ufunc".split()  # noqa: SIM905
 
 
-class DuckArray(Array, ImplicitToExplicitIndexingAdapter):  # type: ignore[misc]
+class DuckArray(Array, ImplicitToExplicitIndexingAdapter):
     """Whatever xarray makes of a DuckArray is one too.
 
     xarray computes an array in `load` if it has chunks, or if it has this second base class. With

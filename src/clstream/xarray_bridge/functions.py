@@ -3,6 +3,7 @@
 import inspect
 import operator
 from functools import reduce
+from math import prod
 from string import ascii_letters
 from typing import Any
 
@@ -49,8 +50,8 @@ def indexed(x: Array, index: Any) -> Array:
     x = ops.moveaxis(x, axes, range(first, first + len(axes)))
     before, box, after = x.shape[:first], x.shape[first:][: len(axes)], x.shape[first + len(axes) :]
     flat = np.ravel_multi_index(tuple(places), box).ravel()
-    if not np.array_equal(flat, np.arange(np.prod(box))):
-        x = x.reshape(*before, np.prod(box), *after).isel({first: flat})
+    if not np.array_equal(flat, np.arange(prod(box))):
+        x = x.reshape(*before, prod(box), *after).isel({first: flat})
     return x.reshape(*before, *shape, *after)
 
 

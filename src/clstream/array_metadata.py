@@ -109,7 +109,7 @@ class ArrayMetadata:
         >>> x.isel(z=0, x=[2, 0])
         <clstream.Array (y: 4, x: 2) float32, 32 B>
         """
-        given = {**(indexers or {}), **named}
+        given = _independent({**(indexers or {}), **named})
         by_axis = {parse_axis(name, self._dims): index for name, index in given.items()}
         for axis in sorted(by_axis, reverse=True):
             self = self[(*[slice(None)] * axis, by_axis[axis])]
@@ -132,7 +132,7 @@ class ArrayMetadata:
         >>> int(x.sel(c="GFP"))
         7
         """
-        indices = {**(indexers or {}), **named}
+        indices = _independent({**(indexers or {}), **named})
         for name, label in indices.items():
             dim = self._dims[parse_axis(name, self._dims)]
             if dim is None or dim.coordinates is None:
@@ -153,6 +153,16 @@ class ArrayMetadata:
         [4, 6]
         """
         return _xarray_bridge().as_data_array(self)
+
+
+def _independent(indexers: dict[Any, Any]) -> dict[Any, Any]:
+    """Refuse the indexers that xarray would pair up, since each axis is indexed on its own here."""
+    names = [name for index in indexers.values() for name in getattr(index, "dims", None) or ()]
+    if len(set(names)) < len(names):
+        raise InputError(
+            "Indexers that share a dimension pick single points. Give them to x.to_xarray()."
+        )
+    return indexers
 
 
 def _xarray_bridge() -> Any:

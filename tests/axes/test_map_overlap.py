@@ -96,6 +96,7 @@ def test_a_dropped_axis_comes_whole():
     [
         (lambda block: 1 / 0, "raised ZeroDivisionError"),
         (lambda block: block[1:], r"returned the shape \(21, 22\), and not \(22, 22\)"),
+        (lambda block: np.ma.masked_less(block, 0), "returned a masked array"),
         (lambda block: block / 2, "returned float64, but dtype is int32"),
     ],
 )

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
@@ -38,6 +39,9 @@ LAZY = """
     d.coarsen(time=5, lat=2).mean()
     d.coarsen(lon=2, boundary="pad").max()
     d.weighted(np.cos(np.deg2rad(d.lat))).mean(("lat", "lon"))
+    xr.dot(d, d, dim="time") / 100
+    d.weighted(d.lat * xr.ones_like(d.lon)).mean("lon")
+    (d > 0).shift(time=1).astype("float32")
     d.shift(time=2).roll(lon=2).fillna(0).clip(0, 1)
     np.sqrt(abs(-d)).T.copy().count("lon").astype("int16")
     d.stack(cell=("lat", "lon")).sum(dtype="float32")
@@ -77,6 +81,59 @@ def test_xarrays_groups_share_one_read(groups, method, field, in_empty_folder):
     plan = cs.plan(result)
     assert plan.chunks_decoded == len(field)
     assert sum(entry["kernels"] for entry in plan.schedule) < 12
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ['d.where(d.mean("time") > 0.1, drop=True)', 'd.idxmax("time")', "d.idxmin('lat')"],
+)
+def test_what_decides_a_shape_or_picks_dates(expression, field):
+    found = eval(expression, {"d": cs.asarray(field).to_xarray()}).compute()
+    xr.testing.assert_equal(found, eval(expression, {"d": field}))
+
+
+def test_weights_that_vary_along_a_kept_axis(field):
+    lazy, plain = (
+        d.weighted(abs(d.fillna(1))).mean("lat") for d in (cs.asarray(field).to_xarray(), field)
+    )
+    xr.testing.assert_allclose(lazy.compute(), plain, atol=1e-6)
+
+
+def test_a_lazy_array_beside_a_data_array_warns_of_its_names(field):
+    x = cs.asarray(field[:, :, :4])
+    with pytest.warns(cs.ClstreamWarning, match="by position"):
+        (x.to_xarray().transpose("time", "lon", "lat") - x).compute()
+
+
+def test_points_are_not_taken_for_a_grid(field):
+    with pytest.raises(cs.ClstreamError, match="to_xarray"):
+        cs.asarray(field).isel(lat=NAMES["POINTS"], lon=NAMES["POINTS"])
+
+
+def test_months_as_units_stay_numbers():
+    months = [0, 1], {"units": "months since 1960-01-01"}
+    x = cs.zeros(2).with_metadata(dims=["time"], coords={"time": months})
+    assert x.to_xarray().time.values.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("by", "sums"),
+    [
+        (np.ma.array([1, 2, 9, 9], mask=[0, 0, 1, 1]), [1, 2]),
+        (["a", np.nan, "b", "a"], [9, 4]),
+        (["x", "y", "x", "z"], [5, 2, 8]),
+        (pd.cut([1, 5, 20, 6], [0, 2, 10]), [1, 10]),
+    ],
+)
+def test_labels_from_other_libraries(by, sums):
+    x = cs.asarray([1, 2, 4, 8]).with_metadata(dims=["x"])
+    assert cs.groupby_reduce(x, by, "sum").compute().tolist() == sums
+
+
+def test_labels_on_other_dates_are_refused(field):
+    assert len(cs.groupby_reduce(field, field.time.dt.month, "mean")) == 12
+    with pytest.raises(cs.ClstreamError, match="disagree"):
+        cs.groupby_reduce(field, field.time.dt.month[::-1], "mean")
 
 
 def test_tensordot_serves_xarrays_dot_through_opt_einsum(field):

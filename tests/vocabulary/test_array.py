@@ -48,7 +48,7 @@ def test_numpys_functions_stay_lazy(through_numpy, direct):
 @pytest.mark.parametrize(
     "expression",
     [
-        "np.sort(x)",
+        "np.cumprod(x)",
         "np.convolve(x[0], [1, 2])",
         "np.linalg.norm(x)",
         "np.cbrt(x)",

@@ -51,7 +51,7 @@ def test_a_function_that_we_lack_is_not_taken_for_a_misspelling(library):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ("sort(x)", r"'sort' is not offered\. `clstream ops`"),
+        ("cumprod(x)", r"'cumprod' is not offered\. `clstream ops`"),
         ("ndimage.zoom(x, 2)", "'zoom' is not offered"),
         ("ndimage.generic_filter(x)", "not offered.*cs.kernel"),
         ("ndimage.watershed_ift(x)", "not offered. Use watershed"),

@@ -144,6 +144,8 @@ def agreed(first: Dimension | None, second: Dimension | None) -> Dimension | Non
         return first or second
     spaced = first if first.spacing else second
     dim = _agreed_coordinates(first, second) if first.name else second
+    if dim.spacing or not spaced.spacing:
+        return dim
     return replace(dim, spacing=spaced.spacing, spacing_units=spaced.spacing_units)
 
 

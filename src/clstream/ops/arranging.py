@@ -209,7 +209,7 @@ def persist(x: Any) -> Array:
     'keep persist (in memory)'
     """
     x = asarray(x)
-    return x._with_node(views.persist(x._node))
+    return Array(views.persist(x._node), x._dims, x._attrs)
 
 
 @_register

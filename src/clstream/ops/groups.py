@@ -11,11 +11,12 @@ from clstream.graph.builders import logic, statistics
 from clstream.graph.builders.arguments import finite_number, parse_axis
 from clstream.graph.builders.coordinates import parse_coordinate, with_coordinates
 from clstream.graph.builders.groups import Reduction, reduce_groups
-from clstream.graph.dims import names_of
+from clstream.graph.dims import Dimension, agreed, names_of
 from clstream.graph.kinds import maps, views
 from clstream.graph.nodes import Node, literal
 from clstream.graph.reshaped import spliced
 from clstream.ops.registry import operation
+from clstream.storage.adapters.open_arrays import is_a
 
 _RANKS = [nan + name for name in ("median", "percentile", "quantile") for nan in ("", "nan")]
 _FOLDS = ("sum", "mean", "min", "max", "var", "std", "argmin", "argmax")
@@ -91,12 +92,14 @@ def _keys(x: Array, by: Any, axis: Any) -> tuple[int, str, list[NDArray[Any]]]:
     """Return the axis, the name of the groups, and the arrays whose combinations make them."""
     names, given = names_of(x._dims), set() if axis is None else {parse_axis(axis, x._dims)}
     parts = by if isinstance(by, list | tuple) else [by]
-    if isinstance(by, str) or any(isinstance(p, str) and p.split(".")[0] in names for p in parts):
+    are_names = [isinstance(part, str) and part.split(".")[0] in names for part in parts]
+    are_labels = len(parts) > 1 and len(parts) in x.shape and not isinstance(by, tuple)
+    if isinstance(by, str) or (any(are_names) and (all(are_names) or not are_labels)):
         axes, short_names, keys = zip(*(parse_coordinate(p, x._dims) for p in parts), strict=True)
         if len(given.union(axes)) > 1:
             raise InputError(f"groupby_reduce groups one axis, and {by!r} is along another.")
         return axes[0], "_".join(short_names), list(keys)
-    if (labels := np.asarray(by)).ndim != 1:
+    if (labels := _labels(by)).ndim != 1:
         raise InputError(f"groupby_reduce: by needs one axis, not the shape {labels.shape}.")
     named = {names.index(name) for name in getattr(by, "dims", None) or () if name in names}
     fitting = [a for a in given or named or range(x.ndim) if x.shape[a] == len(labels)]
@@ -107,7 +110,24 @@ def _keys(x: Array, by: Any, axis: Any) -> tuple[int, str, list[NDArray[Any]]]:
         raise InputError(
             f"groupby_reduce: by has {len(labels)} labels, and x has the shape {x.shape}. {advice}"
         )
+    if is_a(by, "xarray", "DataArray") or isinstance(by, Array):
+        agreed(x._dims[fitting[0]], _dimension(by))
     return fitting[0], str(getattr(by, "name", None) or "group"), [labels]
+
+
+def _labels(by: Any) -> NDArray[Any]:
+    """Return the labels, with NaN for each that is missing."""
+    if np.ma.is_masked(by):
+        return np.where(by.mask, np.nan, by.data.astype(object))
+    labels = np.asarray(by)
+    # Among texts, NumPy turns NaN into a text too.
+    return np.asarray(by, object) if labels.dtype.kind == "U" and "nan" in labels else labels
+
+
+def _dimension(by: Any) -> Dimension | None:
+    from clstream.storage.adapters.xarray_source import dims_of
+
+    return (by._dims if isinstance(by, Array) else dims_of(by))[0]
 
 
 def _factorized(keys: list[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[np.int64]]:
@@ -124,7 +144,9 @@ def _factorized(keys: list[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[np.int6
     codes = np.full(len(is_valid), -1)
     combinations, codes[is_valid] = np.unique(np.stack(numbers), axis=1, return_inverse=True)
     if len(keys) == 1:
-        return values[0], codes
+        labels = np.array(values[0].tolist()) if values[0].dtype == object else values[0]
+        is_interval = len(labels) and is_a(labels[0], "pandas", "Interval")
+        return labels.astype(str) if is_interval else labels, codes
     columns = [own[rows].tolist() for own, rows in zip(values, combinations, strict=True)]
     texts = ["-".join(str(part).zfill(2) for part in row) for row in zip(*columns, strict=True)]
     return np.array(texts, str), codes

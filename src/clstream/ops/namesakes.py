@@ -48,6 +48,7 @@ _INSTEAD = {
     "map_blocks": "Use map_overlap, in Python.",
     "map_overlap": "A config runs no Python. Use it from Python, or write a kernel.",
     "groupby": "Use groupby_reduce.",
+    "resample": "Use zoom, or groupby_reduce for periods of time.",
     "pow": "Write x ** y.",
     **{name: f"Use grey_{name}." for name in ("erosion", "dilation", "opening", "closing")},
 }
@@ -57,8 +58,7 @@ _LOOKALIKES = """
     convolve2d correlate2d fftconvolve oaconvolve deconvolve medfilt sobel_h sobel_v prewitt_h
     prewitt_v area_closing area_opening isotropic_closing isotropic_dilation isotropic_erosion
     isotropic_opening threshold_isodata threshold_minimum threshold_niblack threshold_sauvola
-    threshold_yen
-    remove_objects_by_distance resize_local_mean flood
+    threshold_yen remove_objects_by_distance resize_local_mean flood argrelmin argrelmax
 """.split()  # noqa: SIM905
 
 

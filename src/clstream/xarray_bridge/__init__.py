@@ -31,4 +31,12 @@ def located(dim: Dimension, label: Any, method: str | None, tolerance: Any) -> A
 def _decoded(dims: list[Dimension]) -> xr.Coordinates:
     """Decode coordinates as xarray does when it opens a file."""
     stored = {dim.name: (dim.name, dim.coordinates, dict(dim.attrs)) for dim in dims}
-    return xr.decode_cf(xr.Dataset(coords=stored), decode_timedelta=False).coords
+    # Months and years have no fixed length, and xarray refuses them as units.
+    dates = {
+        dim.name: not str(dim.attrs.get("units")).startswith(("month", "year"))
+        or dim.attrs.get("calendar") == "360_day"
+        for dim in dims
+    }
+    return xr.decode_cf(
+        xr.Dataset(coords=stored), decode_times=dates, decode_timedelta=False
+    ).coords

@@ -9,10 +9,16 @@ from numpy.typing import NDArray
 from xarray.core.indexing import ImplicitToExplicitIndexingAdapter
 
 from clstream.array import LAZY_METHODS, Array
+from clstream.graph.nodes import cautioned
 from clstream.xarray_bridge import functions, groups
 
 _OPERATORS = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
 _SPECIAL = "lt le gt ge eq ne neg pos abs invert array_ufunc".split()  # noqa: SIM905
+_METHODS = LAZY_METHODS - {"astype"}
+_BY_POSITION = (
+    "a DataArray and a lazy array were lined up by position, whatever their names and coordinates. "
+    "Use to_xarray() on both, or drop_labels() if this is meant."
+)
 
 
 class DuckArray(Array, ImplicitToExplicitIndexingAdapter):
@@ -38,6 +44,12 @@ class DuckArray(Array, ImplicitToExplicitIndexingAdapter):
 
     def __getitem__(self, index: Any) -> Any:
         return _applied("__getitem__", functions.indexed, (self, index), {})
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+        # xarray asks for objects where a mask has to hold NaN.
+        return _applied(
+            "astype", Array.astype, (self, "f4" if dtype == np.dtype("O") else dtype), {}
+        )
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         is_along_first = function in (np.concatenate, np.stack) and args[1:] in ((), (0,))
@@ -74,6 +86,9 @@ def _applied(name: str, function: Callable[..., Any], args: Any, keywords: Any) 
     call, operands = partial(function, **keywords), _plain(args)
     result = _as_duck(call(*operands))
     if isinstance(result, DuckArray):
+        if any(isinstance(x, Array) and any(d and d.name for d in x._dims) for x in args):
+            node = cautioned(result._node, [_BY_POSITION])
+            result = DuckArray(node, tuple(dim and dim.unnamed() for dim in result._dims))
         traces = [getattr(x, "_trace", None) for x in args]
         result._trace = groups.traced(name, call, operands, traces, keywords, result)
     return result
@@ -87,6 +102,6 @@ def _giving_ducks(name: str) -> Callable[..., Any]:
     return call
 
 
-for _name in (*_OPERATORS, *(f"r{name}" for name in _OPERATORS), *_SPECIAL, *LAZY_METHODS):
+for _name in (*_OPERATORS, *(f"r{name}" for name in _OPERATORS), *_SPECIAL, *_METHODS):
     _name = _name if _name in LAZY_METHODS else f"__{_name}__"
     setattr(DuckArray, _name, _giving_ducks(_name))

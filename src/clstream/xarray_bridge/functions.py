@@ -4,7 +4,7 @@ import inspect
 import operator
 from functools import reduce
 from math import prod
-from string import ascii_letters
+from string import ascii_letters, digits
 from typing import Any
 
 import numpy as np
@@ -17,17 +17,29 @@ from clstream.ops.registry import VOCABULARY, call_for_numpy
 def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     """Answer a call of one of NumPy's functions."""
     if function is np.result_type:
-        return function(*(x.dtype if isinstance(x, Array) else x for x in args))
+        return function(*map(_type, args))
     if function is np.einsum:
         return _einsum(*args)
     if function is np.tensordot:
         return _tensordot(*args, **keywords)
+    if function is np.nonzero:
+        return tuple(np.asarray(ops.argwhere(*args)).T)
+    if function is np.broadcast_arrays:
+        shape = np.broadcast_shapes(*map(np.shape, args))
+        return tuple(np.broadcast_to(x, shape) for x in args)
+    # A device holds no dates or texts, so a choice among them is made at once.
+    if function is np.where and any(np.result_type(_type(x)).kind in "mMOSU" for x in args):
+        return function(*map(np.asarray, args))
     ours, dtype = VOCABULARY.get(function.__name__), keywords.get("dtype")
     if dtype is None or ours is None or "dtype" in inspect.signature(ours).parameters:
         return call_for_numpy(function, args, keywords)
     # NumPy converts the elements before it reduces them.
     converted = [asarray(args[0]).astype(dtype), *args[1:]]
     return call_for_numpy(function, converted, {**keywords, "dtype": None}).astype(dtype)
+
+
+def _type(x: Any) -> Any:
+    return x.dtype if isinstance(x, Array) else x
 
 
 def indexed(x: Array, index: Any) -> Array:
@@ -57,14 +69,18 @@ def indexed(x: Array, index: Any) -> Array:
 
 def _einsum(subscripts: str, *operands: Any) -> Array:
     """Multiply and sum, as xarray's `dot` and `weighted` ask. No operand repeats a letter."""
-    given, arrow, result = subscripts.replace("...", "").partition("->")
-    pairs = list(zip(given.split(","), map(asarray, operands), strict=True))
+    given, arrow, result = subscripts.partition("->")
+    # The axes behind an ellipsis get digits as their names, counting from the last.
+    pairs = [
+        (own.replace("...", digits[: max(x.ndim + 3 - len(own), 0)][::-1]), x)
+        for own, x in zip(given.split(","), map(asarray, operands), strict=True)
+    ]
+    given = "".join(own for own, _ in pairs)
+    result = result.replace("...", "".join(sorted(set(given) & set(digits), reverse=True)))
     if not arrow or any(not len(set(own)) == len(own) == x.ndim for own, x in pairs):
         raise not_offered(f"einsum of '{subscripts}'")
     # The largest operand keeps the order of its axes.
-    letters = list(
-        dict.fromkeys(max(pairs, key=lambda pair: pair[1].size)[0] + given.replace(",", ""))
-    )
+    letters = list(dict.fromkeys(max(pairs, key=lambda pair: pair[1].size)[0] + given))
     factors = []
     for own, x in pairs:
         x = x.transpose([own.index(letter) for letter in letters if letter in own])

@@ -91,9 +91,14 @@ class Blocks(Reread):
         padded = tuple(span if axis is None else needed[axis] for axis, span in axes)
         where = f"map_overlap: on the block {show_region(block)}, the function"
         try:
-            result = np.asarray(self.function(*arguments))
+            result = np.asanyarray(self.function(*arguments))
         except Exception as error:
             raise JobError(f"{where} raised {error!r}. {self._advice}") from error
+        if np.ma.is_masked(result):
+            raise JobError(
+                f"{where} returned a masked array, which would lose its mask. Return "
+                f"result.filled(np.nan). {self._advice}"
+            )
         if result.shape != shape_of(padded):
             raise JobError(
                 f"{where} returned the shape {result.shape}, and not {shape_of(padded)}. It must "
@@ -104,7 +109,7 @@ class Blocks(Reread):
                 f"{where} returned {result.dtype}, but dtype is {self.dtype}. Convert the result "
                 f"with astype. {self._advice}"
             )
-        return part_of(result, block, padded)
+        return part_of(np.asarray(result), block, padded)
 
     @property
     def _advice(self) -> str:

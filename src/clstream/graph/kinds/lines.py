@@ -145,8 +145,8 @@ def _scan(x: Node, axis: int, gives: Literal["sums", "carries"], real: DType) ->
 
     if length == whole:
         return node(gives, whole)
-    totals = persist(node("totals", ceil_div(whole, length)))
-    return node(gives, whole, persist(_scan(totals, axis, "carries", real)))
+    totals = persist(node("totals", ceil_div(whole, length)), "totals")
+    return node(gives, whole, persist(_scan(totals, axis, "carries", real), "carries"))
 
 
 def take_along(x: Node, indices: Node, axis: int, name: str = "take_along_axis") -> Node:

@@ -1,6 +1,9 @@
 {# This kernel computes a run of per-element steps. With no steps, it is a copy. #}
 % from "geometry.cl" import strided, position, index
 % include "base.cl"
+% if has_complex
+%   include "complex.cl"
+% endif
 % if statements
 %   include "numbers.cl"
 % endif

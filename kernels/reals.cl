@@ -28,22 +28,36 @@ real plus(real a, real b) {
 }
 
 real minus(real a, real b) { return plus(a, (real)(-b.x, b.y)); }
-real whole(int n) { return rounded(n, 0); }
+real whole(long n) { return rounded(n, 0); }
 int at_most(real a, real b) { return minus(a, b).x <= 0; }
 
-// The bits are those of a double that is not negative.
+// The bits are those of a finite double.
 real from_bits(long bits) {
-    return rounded(bits ? (bits & ((1l << 52) - 1)) | 1l << 52 : 0, (bits >> 52) - 1075);
+    const long exponent = bits >> 52 & 2047, digits = (bits & ((1l << 52) - 1)) | 1l << 52;
+    return rounded(!exponent ? 0 : bits < 0 ? -digits : digits, exponent - 1075);
 }
+
+real from_float(float x) {
+    int exponent;
+    const float digits = frexp(x, &exponent);
+    return rounded((long)(digits * 0x1p24f), exponent - 24);
+}
+
+// These two take numbers below 2**62.
+long floored(real a) { return a.y < 0 ? a.x >> min(-a.y, 63l) : a.x * (1l << a.y); }
+#define APPROXIMATE(type, a) ldexp((float)(a).x, (int)(a).y)
 % else
 typedef {{ real }} real;
 
 real times(real a, real b) { return a * b; }
 real plus(real a, real b) { return a + b; }
 real minus(real a, real b) { return a - b; }
-real whole(int n) { return n; }
+real whole(long n) { return n; }
 int at_most(real a, real b) { return a <= b; }
 real from_bits(long bits) { return as_{{ real }}(bits); }
+real from_float(float x) { return x; }
+long floored(real a) { return {{ "floor(a)" if real == "double" else "a" }}; }
+#define APPROXIMATE(type, a) ((type)(a))
 % endif
 
 % if real == "double"

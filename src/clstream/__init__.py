@@ -4,6 +4,7 @@ from os import PathLike as _PathLike
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
+from clstream import fft as fft
 from clstream import ndimage as ndimage
 from clstream import ops
 from clstream.api import Output, compute, open, plan, store
@@ -15,7 +16,7 @@ from clstream.runtime.reporting.report import Report
 from clstream.table import Table
 
 __all__ = ["Array", "ClstreamError", "ClstreamWarning", "Output", "Plan", "Report", "Table"]
-__all__ += ["asarray", "compute", "ndimage", "open", "plan", "run", "store"]
+__all__ += ["asarray", "compute", "fft", "ndimage", "open", "plan", "run", "store"]
 __all__ += ops.__all__
 
 

@@ -18,7 +18,15 @@ from clstream.graph.builders.arguments import finite_number, parse_axes
 from clstream.graph.builders.indexing import indexed
 from clstream.graph.builders.packing import decoded
 from clstream.graph.dims import Dims, agreed, broadcast_dims, misplaced_names
-from clstream.graph.dtypes import FLOAT32, FLOAT64, float_type, is_float, parse_dtype
+from clstream.graph.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    float_type,
+    is_inexact,
+    parse_dtype,
+    part_type,
+    single,
+)
 from clstream.graph.fingerprint import digest
 from clstream.graph.io import Source
 from clstream.graph.kinds import lookups, maps, views
@@ -35,7 +43,7 @@ from clstream.storage.sources import as_source
 LAZY_METHODS = frozenset(
     """astype clip round transpose squeeze swapaxes reshape ravel repeat argsort cumsum sum mean min
     max var std any all count_nonzero argmin argmax median percentile isel sel coordinate
-    with_metadata drop_labels""".split()  # noqa: SIM905
+    with_metadata drop_labels conj""".split()  # noqa: SIM905
 )
 """The methods that a config may call."""
 
@@ -206,6 +214,24 @@ class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy):
         """The array with its axes reversed."""
         return self.transpose()
 
+    @property
+    def real(self) -> "Array":
+        """The real part of each element."""
+        return self._apply("real") if self.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> "Array":
+        """The imaginary part of each element."""
+        return self._apply("imag")
+
+    def conj(self) -> "Array":
+        """Negate the imaginary part of each element.
+
+        >>> cs.asarray([1 + 2j]).conj().compute().tolist()
+        [(1-2j)]
+        """
+        return self._apply("conj")
+
     def squeeze(self, axis: Axes = None) -> "Array":
         """Remove the axes of length 1, or only those of them that `axis` names.
 
@@ -236,6 +262,9 @@ class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy):
 
     def __float__(self) -> float:
         return float(self._single_value())
+
+    def __complex__(self) -> complex:
+        return complex(self._single_value())
 
     def __int__(self) -> int:
         return int(self._single_value())
@@ -336,7 +365,7 @@ def asarray(obj: Any, *, decode: bool = True) -> Array:
         return _unwrapped(obj, inner, decode)
     if isinstance(obj, np.generic) or (type(obj) is np.ndarray and not obj.shape):
         return Array(literal(np.array(obj, parse_dtype(obj.dtype))))
-    if isinstance(obj, int | float):
+    if isinstance(obj, int | float | complex):
         return Array(maps.number(obj))
     if isinstance(obj, list | tuple) and any(isinstance(x, Array) and x.ndim for x in obj):
         name = obj[0]._node.name if type(obj) is tuple and isinstance(obj[0], Array) else ""
@@ -394,10 +423,10 @@ def elementwise(build: Callable[..., Node], *values: Any) -> Array:
     # Python's floats have no type of their own, even in a list.
     lists = [i for i, value in enumerate(values) if isinstance(value, list | tuple)]
     typed = [x for i, x in enumerate(nodes) if x.shape and i not in lists]
-    if lists and typed and float_type(*typed) == FLOAT32 and any(map(is_float, [node, *typed])):
+    if lists and typed and float_type(*typed) == FLOAT32 and any(map(is_inexact, [node, *typed])):
         for i in lists:
-            if is_float(nodes[i]):
-                nodes[i] = asarray(np.asarray(values[i], FLOAT32))._node
+            if is_inexact(nodes[i]):
+                nodes[i] = asarray(np.asarray(values[i], single(nodes[i].dtype)))._node
         node = build(*nodes)
     if missing := max(x.ndim for x in operands) - node.ndim:
         node = views.with_new_axes(node, range(missing))
@@ -407,7 +436,8 @@ def elementwise(build: Callable[..., Node], *values: Any) -> Array:
 
 def _as_single_number(x: Node) -> Node:
     """Remove the axes that `keepdims` gave a single number, so that it widens no other operand."""
-    is_kept = x.dtype == FLOAT64 and x.size == 1 and x.name == "view" and not x.inputs[0].shape
+    is_double = part_type(x.dtype) == FLOAT64
+    is_kept = is_double and x.size == 1 and x.name == "view" and not x.inputs[0].shape
     return x.inputs[0] if is_kept else x
 
 

@@ -50,6 +50,11 @@ def compute(workflow: Workflow, name: str, axis: int | None, index: int | None) 
         array = workflow[before]
         shown = {before: (array, _matching_key(array.shape, step.shape, shown[name][1])), **shown}
 
+    # Of complex numbers, the magnitude is drawn.
+    shown = {
+        f"abs({label})" if x.dtype.kind == "c" else label: (abs(x) if x.dtype.kind == "c" else x, k)
+        for label, (x, k) in shown.items()
+    }
     options = dict(workflow.options) | {"scheduler": None}
     with workflow.blaming_steps():
         results = cs.compute(*(array[key] for array, key in shown.values()), **options)

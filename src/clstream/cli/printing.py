@@ -52,6 +52,8 @@ def _as_json(value: Any) -> Any:
             return [_as_json(item) for item in value]
         case np.ndarray() | np.generic():
             return _as_json(value.tolist())
+        case complex():
+            return _as_json({"real": value.real, "imag": value.imag})
         case float() if not math.isfinite(value):
             # JSON has no such numbers. Python's float and JavaScript's Number read these back.
             return json.dumps(value)

@@ -38,10 +38,10 @@ def inspect(file: str) -> None:
 def ops(name: str | None) -> None:
     """List the functions that steps can call, or explain one."""
     from clstream.ops.namesakes import not_offered
-    from clstream.ops.registry import GROUPS, config_functions
+    from clstream.ops.registry import FFT, GROUPS, config_functions
 
     if name is None:
-        for group, names in GROUPS.items():
+        for group, names in (GROUPS | {"transforms": [f"fft.{name}" for name in FFT]}).items():
             click.echo(f"{group}\n{_filled(' '.join(names), '  ', '  ')}\n")
         click.echo("`clstream ops NAME` explains one.")
         return

@@ -58,7 +58,9 @@ class _PerElement(Kernel):
 
     def _render(self, **values: Any) -> str:
         common = {"rank": len(self._axes), "doubles": self._doubles, "integers": text.INTEGERS}
-        return text.render("map.cl", **common, **values)
+        types = (t for x in self._step.fused for t in (x.dtype, *x.operand_types))
+        has_complex = any(dtype.kind == "c" for dtype in types)
+        return text.render("map.cl", has_complex=has_complex, **common, **values)
 
     def _copy(self, last_stride: int | None) -> str:
         bits = text.bits_type(self._step.node.dtype)
@@ -149,6 +151,10 @@ class MapKernel(_PerElement):
 
     def _term(self, x: Node, dtype: DType) -> str:
         """Return the expression for an input of a map, converted to `dtype`."""
+        if x.shape and dtype.kind == "c":
+            name = self._names[x]
+            parts = f"{name}.re, {name}.im" if x.dtype.kind == "c" else f"{name}, 0"
+            return f"make_{dtype}({parts})"
         if x.shape:
             return f"(({text.value_type(dtype)}){self._names[x]})"
         return self._numbers.setdefault((self._positions[x], dtype), f"n{len(self._numbers)}")

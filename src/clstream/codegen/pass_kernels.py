@@ -5,11 +5,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from clstream.codegen.backprojection import BackprojectionKernel
 from clstream.codegen.components import PaintKernel, PiecesKernel
 from clstream.codegen.custom import CustomKernel
 from clstream.codegen.dicing import DiceKernel
 from clstream.codegen.distances import AtNearestKernel, DistanceKernel, NearestKernel
 from clstream.codegen.floods import FloodKernel
+from clstream.codegen.fourier import FourierKernel
 from clstream.codegen.kernel import Clear, Command, Kernel, KernelContext
 from clstream.codegen.lines import ScanKernel, SortKernel, TakeAlongKernel
 from clstream.codegen.lookups import LookupKernel
@@ -18,13 +20,16 @@ from clstream.codegen.measures import MeasureKernel, PositionsKernel
 from clstream.codegen.placement import Placed
 from clstream.codegen.quantiles import QuantileKernel
 from clstream.codegen.reductions import CountKernel, FoldKernel
+from clstream.codegen.resampling import ResampleKernel
 from clstream.codegen.windows import BinKernel, WindowKernel
+from clstream.graph.kinds.backprojection import Backprojection
 from clstream.graph.kinds.components import PaintedPieces, Pieces
 from clstream.graph.kinds.custom import Custom
 from clstream.graph.kinds.dicing import Diced
 from clstream.graph.kinds.distances import AtNearest, Distance, Nearest
 from clstream.graph.kinds.extremes import Extreme
 from clstream.graph.kinds.floods import Flood
+from clstream.graph.kinds.fourier import Fourier
 from clstream.graph.kinds.lines import Scan, Sort, TakeAlong
 from clstream.graph.kinds.lookups import Lookup
 from clstream.graph.kinds.maps import Map
@@ -32,6 +37,7 @@ from clstream.graph.kinds.measures import Measure, Tally
 from clstream.graph.kinds.positions import Positions
 from clstream.graph.kinds.quantiles import LineQuantile
 from clstream.graph.kinds.reductions import Count, Fold
+from clstream.graph.kinds.resampling import Affine, Warp
 from clstream.graph.kinds.reshapes import Reshape
 from clstream.graph.kinds.splits import Split
 from clstream.graph.kinds.views import Concatenate
@@ -104,6 +110,10 @@ _KERNELS: dict[type[Node], Callable[[KernelContext, Any], Kernel]] = {
     Sort: SortKernel,
     Scan: ScanKernel,
     TakeAlong: TakeAlongKernel,
+    Fourier: FourierKernel,
+    Affine: ResampleKernel,
+    Warp: ResampleKernel,
+    Backprojection: BackprojectionKernel,
     Reshape: ReshapeKernel,
     Count: CountKernel,
     Split: CountKernel,

@@ -16,6 +16,7 @@ INTEGERS = {
     for sign in ("", "u")
 }
 _STORED = INTEGERS | {"bool": "uchar", "float16": "half", "float32": "float", "float64": "double"}
+_STORED |= {"complex64": "complex64", "complex128": "complex128"}
 
 
 def render(template: str, **values: Any) -> str:
@@ -41,7 +42,7 @@ def value_type(dtype: DType) -> str:
 
 
 def bits_type(dtype: DType) -> str:
-    return INTEGERS[f"uint{8 * dtype.itemsize}"]
+    return "ulong2" if dtype.itemsize == 16 else INTEGERS[f"uint{8 * dtype.itemsize}"]
 
 
 def element(dtype: DType) -> dict[str, str]:

@@ -195,6 +195,7 @@ class BinKernel(Kernel):
         self._axes = kernel_axes(node.shape, [node.axis])
         self.source = text.render(
             "bin.cl",
+            operation=node.operation,
             item=text.value_type(node.inputs[0].dtype),
             real=text.value_type(node.dtype),
             doubles=context.limits.doubles,

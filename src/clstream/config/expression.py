@@ -4,12 +4,13 @@ import ast
 import inspect
 import math
 from collections.abc import Callable, Collection, Mapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 import clstream as cs
-from clstream import ndimage
+from clstream import fft, ndimage
 from clstream.array import LAZY_METHODS
 from clstream.config import operators, syntax
 from clstream.config.operators import as_lazy, describe
@@ -18,8 +19,9 @@ from clstream.ops.namesakes import not_offered
 from clstream.ops.registry import check_no_output
 
 CONSTANTS = {"nan": math.nan, "inf": math.inf, "pi": math.pi, "true": True, "false": False}
-PROPERTIES = ("shape", "ndim", "size", "T", "dims", "spacing", "spacing_units")
+PROPERTIES = ("shape", "ndim", "size", "T", "real", "imag", "dims", "spacing", "spacing_units")
 
+_OURS = {"ndimage": ndimage, "fft": fft}
 _MODULES = ("np", "numpy", "cs", "clstream", "scipy", "skimage", "math", "da")
 _INSTEAD = {
     "int": " For a whole number write a // b, or astype(x, 'int32').",
@@ -101,8 +103,8 @@ class Evaluator:
             return CONSTANTS[name]
         if name in self._functions:
             raise InputError(f"'{name}' is a function. Call it: {name}(...).")
-        if name == "ndimage":
-            return ndimage
+        if name in _OURS:
+            return _OURS[name]
         if name == "ndi":
             raise InputError("Write 'ndimage.' for 'ndi.', as in ndimage.mean(x, labels).")
         if name in _MODULES:
@@ -161,18 +163,19 @@ def _slice(*ends: Any) -> slice:
 
 
 def _property(owner: Any, name: str) -> Any:
-    if owner is ndimage:
-        raise InputError(f"'ndimage.{name}' is a function. Call it: ndimage.{name}(...).")
+    if isinstance(owner, ModuleType):
+        path = f"{owner.__name__.removeprefix('clstream.')}.{name}"
+        raise InputError(f"'{path}' is a function. Call it: {path}(...).")
     if name in LAZY_METHODS:
         raise InputError(f"'{name}' is a method. Call it: .{name}(...).")
     return _member(owner, name, PROPERTIES)
 
 
 def _method(owner: Any, name: str) -> Any:
-    if owner is ndimage:
-        if name not in ndimage.__all__:
-            raise not_offered(name, ndimage.__all__)
-        return getattr(ndimage, name)
+    if isinstance(owner, ModuleType):
+        if name not in owner.__all__:
+            raise not_offered(name, owner.__all__)
+        return getattr(owner, name)
     if isinstance(owner, cs.Table) and name == "paint":
         return owner.paint
     if name in PROPERTIES:

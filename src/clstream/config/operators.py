@@ -15,6 +15,7 @@ MAX_BITS = 1024
 MAX_ITEMS = 1_000_000
 TOO_MANY_ITEMS = "The lists of a config hold at most a million items. Read a table from a file."
 
+_Number = int | float | complex
 _OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
     ast.UAdd: ("+", operator.pos),
     ast.USub: ("-", operator.neg),
@@ -43,10 +44,10 @@ _OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
 def apply(node: ast.AST, operands: list[Any]) -> Any:
     symbol, function = _OPERATORS[type(node)]
     operands = [as_lazy(operand) for operand in operands]
-    if all(isinstance(operand, int | float) for operand in operands):
+    if all(isinstance(operand, _Number) for operand in operands):
         return _on_numbers(symbol, function, operands)
     has_array = any(isinstance(operand, cs.Array) for operand in operands)
-    if has_array and all(isinstance(x, cs.Array | int | float | list | tuple) for x in operands):
+    if has_array and all(isinstance(x, cs.Array | _Number | list | tuple) for x in operands):
         return function(*operands)
     match symbol, *operands:
         case ("+", list(), list()) | ("+", tuple(), tuple()):
@@ -73,7 +74,7 @@ def describe(value: Any) -> str:
             return "an array"
         case cs.Table():
             return "a table"
-        case int() | float():
+        case int() | float() | complex():
             return "a number"
         case str():
             return f"the text {value!r:.40}"
@@ -98,7 +99,9 @@ def _on_numbers(symbol: str, function: Callable[..., Any], numbers: list[Any]) -
     except OverflowError:
         raise InputError(f"The result of {symbol} is too large for a float.") from None
     except TypeError:
+        if any(isinstance(x, complex) for x in numbers):
+            raise InputError(f"The operator {symbol} takes no complex numbers.") from None
         raise InputError(f"The operator {symbol} takes whole numbers. A power is **.") from None
-    if isinstance(result, complex):
+    if isinstance(result, complex) and not any(isinstance(x, complex) for x in numbers):
         raise InputError("A negative number has no real fractional power.")
     return result

@@ -50,7 +50,7 @@ def operands(node: ast.expr) -> list[ast.expr]:
         if type(part) in _NOT_OFFERED:
             raise InputError(_NOT_OFFERED[type(part)])
     match node:
-        case ast.Name() | ast.Constant(value=None | int() | float() | str()):
+        case ast.Name() | ast.Constant(value=None | int() | float() | complex() | str()):
             return []
         case ast.Constant() if node.value is ...:
             return []

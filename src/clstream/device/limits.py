@@ -23,6 +23,8 @@ def limits_for(device: Device, options: Options) -> Limits:
         cpu=device.kind == "CPU",
         max_constant=device.handle.max_constant_buffer_size,
         max_arguments=device.handle.max_parameter_size,
+        largest_group=min(device.handle.max_work_group_size, device.handle.max_work_item_sizes[0]),
+        local_memory=device.handle.local_mem_size,
     )
 
 

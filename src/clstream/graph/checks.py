@@ -49,6 +49,15 @@ def lost_nan(dtype: DType, remedy: str) -> Check:
     return Check(LOST_NAN, f"{{count}} became 0 in {dtype}. {remedy}", "NaN", "isnan({0})", _is_nan)
 
 
+def not_finite(spoiled: str, code: str = "!isfinite({0})") -> Check:
+    """Return the check that the first input is finite, for a step that spreads any other value."""
+    message = (
+        f"{{count}} {{were}} not finite, which spoils {spoiled}. Replace them first, as with "
+        "nan_to_num."
+    )
+    return Check("not finite", message, "value", code)
+
+
 def clamped(dtype: DType, code: str, test: Callable[..., bool]) -> Check:
     """Return the check that the first input lay outside the range of `dtype`."""
     remedy = "Use a wider dtype, or clip the values first."

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from clstream.errors import InputError, UnsupportedError
-from clstream.graph.nodes import DType, Node, Number
+from clstream.graph.nodes import DType, Node, Number, refuse_complex
 
 BOOL = np.dtype(bool)
 FLOAT16, FLOAT32, FLOAT64 = np.dtype("f2"), np.dtype("f4"), np.dtype("f8")
+COMPLEX64, COMPLEX128 = np.dtype("c8"), np.dtype("c16")
 INT64, UINT64 = np.dtype("i8"), np.dtype("u8")
 _INTEGERS = [np.dtype(f"{kind}{size}") for size in (1, 2, 4, 8) for kind in "ui"]
 _BOUNDS = {BOOL: (0, 1)} | {t: (int(np.iinfo(t).min), int(np.iinfo(t).max)) for t in _INTEGERS}
@@ -22,10 +23,10 @@ def parse_dtype(name: Any) -> DType:
         dtype: DType = np.dtype(name).newbyteorder("=")
     except (TypeError, ValueError, SyntaxError):
         raise UnsupportedError(f"{name!r} is not a type; write one such as 'uint16'.") from None
-    if dtype not in (*_BOUNDS, FLOAT16, FLOAT32, FLOAT64):
+    if dtype not in (*_BOUNDS, FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128):
         raise UnsupportedError(
-            f"Type {dtype} is not supported. Use bool, an 8- to 64-bit integer, float16, float32 "
-            "or float64."
+            f"Type {dtype} is not supported. Use bool, an 8- to 64-bit integer, float16, float32, "
+            "float64, complex64 or complex128."
         )
     return dtype
 
@@ -34,12 +35,31 @@ def is_float(node: Node) -> bool:
     return node.dtype.kind == "f"
 
 
+def is_complex(node: Node) -> bool:
+    return node.dtype.kind == "c"
+
+
+def is_inexact(node: Node) -> bool:
+    return node.dtype.kind in "fc"
+
+
+def single(dtype: DType) -> DType:
+    """Return a float or complex type in single precision. Any other is returned as it is."""
+    return {"f": FLOAT32, "c": COMPLEX64}.get(dtype.kind, dtype)
+
+
+def part_type(dtype: DType) -> DType:
+    """Return the type of a complex type's two parts. Any other type is returned as it is."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
 def type_bounds(dtype: DType) -> Bounds:
     return _BOUNDS[dtype]
 
 
 def bounds(node: Node) -> Bounds:
     """Return the least and greatest value that an integer or boolean operand may have."""
+    refuse_complex("This step", [node])
     return (int(node.value),) * 2 if isinstance(node, Number) else _BOUNDS[node.dtype]
 
 
@@ -56,15 +76,22 @@ def narrowest(*values: int) -> DType:
 
 def float_type(*operands: Node) -> DType:
     """Return the type in which floating-point work on `operands` is done."""
-    if arrays := [operand for operand in operands if operand.shape]:
-        return FLOAT64 if any(array.dtype == FLOAT64 for array in arrays) else FLOAT32
+    if arrays := [part_type(operand.dtype) for operand in operands if operand.shape]:
+        return FLOAT64 if FLOAT64 in arrays else FLOAT32
     # Single numbers meet on the host, where double precision is free.
-    floats = [n.dtype for n in operands if is_float(n) and not isinstance(n, Number)]
+    typed = (part_type(n.dtype) for n in operands if not isinstance(n, Number))
+    floats = [dtype for dtype in typed if dtype.kind == "f"]
     return FLOAT32 if floats and FLOAT64 not in floats else FLOAT64
+
+
+def complex_type(*operands: Node) -> DType:
+    return COMPLEX128 if float_type(*operands) == FLOAT64 else COMPLEX64
 
 
 def common_type(*operands: Node) -> DType:
     """Return the type of a result whose elements are each taken from one of `operands`."""
+    if any(map(is_complex, operands)):
+        return complex_type(*operands)
     if any(map(is_float, operands)):
         return float_type(*operands)
     if all(operand.dtype == BOOL for operand in operands):
@@ -74,10 +101,13 @@ def common_type(*operands: Node) -> DType:
 
 def fitted(value: Any, dtype: DType, what: str) -> Any:
     """Return `value` as a scalar of `dtype`. Refuse it if more than rounding would change it."""
+    if dtype.kind == "c" and isinstance(value, complex | np.complexfloating):
+        parts = (fitted(part, part_type(dtype), what) for part in (value.real, value.imag))
+        return dtype.type(complex(*parts))
     if not isinstance(value, int | float | np.integer | np.floating | np.bool):
         raise UnsupportedError(f"{what} must be a number, not {value!r}.")
     value = value.item() if isinstance(value, np.generic) else value
-    if dtype.kind == "f":
+    if dtype.kind in "fc":
         fits = not float(np.finfo(dtype).max) < abs(value) < float("inf")
     else:
         fits = _BOUNDS[dtype][0] <= value <= _BOUNDS[dtype][1] and value == int(value)

@@ -47,6 +47,7 @@ class Late(Node):
     """A stand-in for each value. The graph that it gives is planned, and never run."""
 
     takes_unknown_lengths: ClassVar[bool] = True
+    takes_complex: ClassVar[bool] = True
 
     @property
     def awaited(self) -> tuple[Node, ...]:

@@ -4,6 +4,7 @@ A `Link` answers for one region, as tiles run. A `LinkBounds` bounds the answers
 pass at once, and memory is planned from it.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from math import gcd, lcm
 
@@ -12,6 +13,20 @@ from clstream.graph.regions import Region, Shape, ceil_div, rounded_down, rounde
 
 # Requests further apart than this are evaluated separately, and not as one region.
 _NEAR = 8
+
+
+class Reach(ABC):
+    """A reach bounds a stretch of an input that may lie anywhere, as behind a rotation.
+
+    A reach equals only itself, so requests are served together only if they stem from one.
+    """
+
+    wanted: tuple["LinkBounds", ...]
+    """The bounds of those axes of the result that move the stretch, the strongest first."""
+
+    @abstractmethod
+    def length(self, tile: Shape) -> int:
+        """Return the length of the longest stretch for a tile of this shape."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +45,20 @@ class LinkBounds:
     """The bound holds for a tile whose two ends are first moved out to multiples of this."""
     divisor: int = 1
     """The input has one element for this many of those that `scale`, `low` and `high` count."""
+    reach: Reach | None = None
+    """If this is set, there is no axis, and `t` runs through this stretch instead."""
+
+    @property
+    def axes(self) -> list[int]:
+        """The axes of a tile that its elements depend on, the strongest first."""
+        if self.reach:
+            return [axis for bound in self.reach.wanted for axis in bound.axes]
+        return [] if self.axis is None else [self.axis]
 
     def length(self, tile: Shape, limit: int) -> int:
         """Return the most elements that one tile needs of an axis that has `limit` of them."""
         count = 1 if self.axis is None else rounded_up(tile[self.axis], self.multiple)
+        count = self.reach.length(tile) if self.reach else count
         length = ceil_div(abs(self.scale) * (count - 1) + self.high - self.low + 1, self.divisor)
         return length if self.past_edges else min(length, limit)
 
@@ -41,8 +66,8 @@ class LinkBounds:
         gap = max(self.low - other.high, other.low - self.high)
         widths = (self.high - self.low, other.high - other.low)
         # Without a common axis, a union can be far larger than its parts.
-        alike = self.axis is not None or max(widths) <= 2 * min(widths) + _NEAR
-        ours, theirs = ((bound.axis, bound.scale, bound.divisor) for bound in (self, other))
+        alike = bool(self.axes) or max(widths) <= 2 * min(widths) + _NEAR
+        ours, theirs = ((b.axis, b.scale, b.divisor, b.reach) for b in (self, other))
         return ours == theirs and gap <= _NEAR and alike
 
     @property
@@ -56,13 +81,15 @@ class LinkBounds:
             self.past_edges or other.past_edges,
             lcm(self.multiple, other.multiple),
         )
-        return LinkBounds(self.axis, self.scale, low, high, past_edges, multiple, self.divisor)
+        return replace(self, low=low, high=high, past_edges=past_edges, multiple=multiple)
 
     def in_boxes(self, box: int) -> "LinkBounds":
         """Return the bound for the whole boxes of this length that hold the needed elements."""
         if box == 1:
             return self
         box *= self.divisor
+        if self.reach:
+            return replace(self, low=self.low - box + 1, high=self.high + box - 1)
         # One end of the tile is a multiple, and its last element is one step before the other.
         before, after = min(self.scale, 0), max(self.scale, 0)
         if self.axis is None:
@@ -135,7 +162,7 @@ class Link:
         first, last = ends if self.step > 0 else ends[::-1]
         low, high = first + self.low * divisor, last + (self.high + 1) * divisor - 1
         past_edges, scale = wanted.past_edges or self.wraps, self.step * wanted.scale
-        return LinkBounds(wanted.axis, scale, low, high, past_edges, wanted.multiple, divisor)
+        return replace(wanted, scale=scale, low=low, high=high, past_edges=past_edges)
 
 
 Links = tuple[Link, ...]

@@ -14,7 +14,7 @@ from clstream.graph.checks import Check
 from clstream.graph.fingerprint import UNREVISED, Keyed, Revision, fingerprinted, key_of
 from clstream.graph.io import Source
 from clstream.graph.links import Links, broadcast_links
-from clstream.graph.regions import MAX_AXES, Shape
+from clstream.graph.regions import LARGEST_REGION, MAX_AXES, Shape
 
 DType = np.dtype[Any]
 _T = TypeVar("_T")
@@ -85,6 +85,8 @@ class Node(Keyed):
     """Whether its kernel wants each input as a C array of exactly the region needed."""
     takes_unknown_lengths: ClassVar[bool] = False
     """Whether its inputs may have lengths that depend on the data."""
+    takes_complex: ClassVar[bool] = False
+    """Whether its inputs may be complex."""
     is_listing: ClassVar[bool] = False
     """Whether its kernel gives a number of records that depends on the data."""
 
@@ -94,6 +96,8 @@ class Node(Keyed):
                 f"{self.name} cannot take an array whose length depends on the data. Compute that "
                 "array first."
             )
+        if not self.takes_complex:
+            refuse_complex(self.name, self.inputs)
         object.__setattr__(self, "key", key_of(self))
         object.__setattr__(self, "provisional", any(x.provisional for x in self.inputs))
 
@@ -143,6 +147,11 @@ class Node(Keyed):
         The boxes start at the domain's origin, and its kernel always gets whole ones.
         """
         return (1,) * len(self.domain)
+
+    @property
+    def largest_region(self) -> int:
+        """The most elements that its kernel can compute at once."""
+        return LARGEST_REGION
 
     @property
     def materialized(self) -> bool:
@@ -209,6 +218,8 @@ class Read(Node):
 class Reread(Node):
     """The job keeps the inputs of this node whole. Its values are read from them as tiles ask."""
 
+    takes_complex: ClassVar[bool] = True
+
     @property
     def materialized(self) -> bool:
         return True
@@ -223,6 +234,8 @@ class Host(Node):
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...] = ()
+
+    takes_complex: ClassVar[bool] = True
 
     @property
     def materialized(self) -> bool:
@@ -274,6 +287,10 @@ class Deferred(Node):
     function: Callable[..., Node]
     arguments: tuple[Any, ...] = ()
     small: bool = True
+
+    @property
+    def takes_complex(self) -> bool:  # type: ignore[override]
+        return self.dtype.kind == "c"
 
     @property
     def on_host(self) -> bool:
@@ -338,6 +355,13 @@ def cautioned(node: Node, texts: Sequence[str]) -> Node:
     twin = copy(node)
     object.__setattr__(twin, "cautions", (*node.cautions, *texts))
     return twin
+
+
+def refuse_complex(name: str, operands: Iterable[Node]) -> None:
+    if any(x.dtype.kind == "c" for x in operands):
+        raise UnsupportedError(
+            f"{name} takes no complex numbers. Take abs(x), real(x), imag(x) or angle(x) first."
+        )
 
 
 def check_axes(shape: Shape) -> Shape:

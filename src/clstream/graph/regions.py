@@ -13,6 +13,11 @@ Region = tuple[range, ...]
 
 MAX_AXES = 8
 
+LARGEST_REGION = 1 << 28
+"""Kernels index with 32-bit integers, so a step of a tile has at most this many elements."""
+LARGEST_PLAIN_REGION = 1 << 30
+"""This is the limit for a kernel that computes no number larger than an element's index."""
+
 
 def whole(shape: Shape) -> Region:
     return tuple(map(range, shape))

@@ -1,6 +1,7 @@
 """The vocabulary: the functions that Python code and configs call."""
 
 from clstream.ops import by_label as by_label
+from clstream.ops import transforms as transforms
 from clstream.ops.arranging import (
     broadcast_to,
     concatenate,
@@ -50,6 +51,7 @@ from clstream.ops.elements import (
     abs,
     absolute,
     add,
+    angle,
     arccos,
     arcsin,
     arctan,
@@ -60,6 +62,8 @@ from clstream.ops.elements import (
     bitwise_xor,
     ceil,
     clip,
+    conj,
+    conjugate,
     cos,
     cosh,
     deg2rad,
@@ -74,6 +78,7 @@ from clstream.ops.elements import (
     greater,
     greater_equal,
     hypot,
+    imag,
     invert,
     isfinite,
     isinf,
@@ -100,6 +105,7 @@ from clstream.ops.elements import (
     power,
     rad2deg,
     radians,
+    real,
     remainder,
     right_shift,
     rint,
@@ -191,7 +197,16 @@ from clstream.ops.reductions import (
 )
 from clstream.ops.registry import GROUPS as GROUPS
 from clstream.ops.registry import VOCABULARY as VOCABULARY
+from clstream.ops.resampling import affine_transform, map_coordinates, rotate, shift, zoom
 from clstream.ops.sorting import argsort, sort, take_along_axis
+from clstream.ops.spectra import (
+    fftconvolve,
+    fourier_gaussian,
+    fourier_shift,
+    fourier_uniform,
+    richardson_lucy,
+)
+from clstream.ops.splines import spline_filter, spline_filter1d
 from clstream.ops.structures import ball, disk, generate_binary_structure, iterate_structure
 from clstream.ops.thresholds import (
     threshold_li,
@@ -200,13 +215,16 @@ from clstream.ops.thresholds import (
     threshold_otsu,
     threshold_triangle,
 )
+from clstream.ops.tomography import iradon
 from clstream.ops.user_kernels import kernel
 
 __all__ = [
     "abs",
     "absolute",
     "add",
+    "affine_transform",
     "all",
+    "angle",
     "any",
     "arange",
     "arccos",
@@ -237,6 +255,8 @@ __all__ = [
     "clear_border",
     "clip",
     "concatenate",
+    "conj",
+    "conjugate",
     "convolve",
     "convolve1d",
     "correlate",
@@ -259,10 +279,14 @@ __all__ = [
     "expand_dims",
     "expand_labels",
     "expm1",
+    "fftconvolve",
     "find_objects",
     "flip",
     "floor",
     "floor_divide",
+    "fourier_gaussian",
+    "fourier_shift",
+    "fourier_uniform",
     "full",
     "full_like",
     "gaussian_filter",
@@ -280,7 +304,9 @@ __all__ = [
     "groupby_reduce",
     "histogram",
     "hypot",
+    "imag",
     "invert",
+    "iradon",
     "isfinite",
     "isin",
     "isinf",
@@ -301,6 +327,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "map_coordinates",
     "map_overlap",
     "max",
     "maximum",
@@ -347,6 +374,7 @@ __all__ = [
     "radians",
     "rank_filter",
     "ravel",
+    "real",
     "regionprops_table",
     "relabel_sequential",
     "remainder",
@@ -356,15 +384,20 @@ __all__ = [
     "repeat",
     "rescale_intensity",
     "reshape",
+    "richardson_lucy",
     "right_shift",
     "rint",
     "roll",
+    "rotate",
     "round",
+    "shift",
     "sign",
     "sin",
     "sinh",
     "sobel",
     "sort",
+    "spline_filter",
+    "spline_filter1d",
     "sqrt",
     "square",
     "squeeze",
@@ -393,4 +426,5 @@ __all__ = [
     "white_tophat",
     "zeros",
     "zeros_like",
+    "zoom",
 ]

@@ -8,7 +8,7 @@ import numpy as np
 from clstream.array import Array, asarray
 from clstream.errors import InputError
 from clstream.graph.builders.arguments import finite_number, parse_shape, whole_number
-from clstream.graph.dtypes import FLOAT32, INT64, fitted, parse_dtype
+from clstream.graph.dtypes import FLOAT32, INT64, fitted, parse_dtype, single
 from clstream.graph.kinds.reductions import filled
 from clstream.graph.nodes import DType
 from clstream.graph.sequences import sequence
@@ -26,10 +26,11 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
     >>> cs.full((1, 2), 0.5).compute()
     array([[0.5, 0.5]], dtype=float32)
     """
-    if not isinstance(fill_value, int | float | np.generic):
+    if not isinstance(fill_value, int | float | complex | np.generic):
         value = asarray(fill_value)
         return broadcast_to(value if dtype is None else value.astype(dtype), shape)
-    own = FLOAT32 if type(fill_value) is float else np.result_type(fill_value)
+    own = np.result_type(fill_value)
+    own = own if isinstance(fill_value, np.generic) else single(own)
     dtype = parse_dtype(own if dtype is None else dtype)
     return Array(filled(parse_shape(shape), fitted(fill_value, dtype, "fill_value"), dtype))
 

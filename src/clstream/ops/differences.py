@@ -36,7 +36,7 @@ def nancumsum(a: Any, axis: int | str | None = None) -> Array:
     [1.0, 1.0, 6.0]
     """
     x = asarray(a)
-    return cumsum(where(x == x, x, 0) if x.dtype.kind == "f" else x, axis)
+    return cumsum(where(x == x, x, 0) if x.dtype.kind in "fc" else x, axis)
 
 
 @_register

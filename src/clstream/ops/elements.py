@@ -8,7 +8,7 @@ import numpy as np
 
 from clstream.array import Array, asarray, elementwise, operand
 from clstream.errors import InputError
-from clstream.graph.builders import arithmetic, logic
+from clstream.graph.builders import arithmetic, complex_numbers, logic
 from clstream.graph.builders.arguments import whole_number
 from clstream.ops.registry import operation
 
@@ -112,6 +112,39 @@ logical_and = _binary("logical_and", "Mark where neither is zero.", "[2], [1] ->
 logical_or = _binary("logical_or", "Mark where either is not zero.", "[2], [0] -> [True]", _TEST)
 logical_xor = _binary("logical_xor", "Mark where just one is zero.", "[2], [1] -> [False]", _TEST)
 logical_not = _unary("logical_not", "Mark where x is zero.", "[2, 0] -> [False, True]", _TEST)
+conjugate = _unary("conjugate", "Negate the imaginary part.", "[1 + 2j] -> [(1-2j)]", _WHOLE)
+conj = _unary("conj", "This is `conjugate`.", "[1 + 2j] -> [(1-2j)]", _WHOLE)
+
+
+@_register
+def real(val: Any) -> Array:
+    """Take the real part, as in NumPy.
+
+    >>> cs.real([1 + 2j]).compute().tolist()
+    [1.0]
+    """
+    return elementwise(complex_numbers.real, val)
+
+
+@_register
+def imag(val: Any) -> Array:
+    """Take the imaginary part, as in NumPy.
+
+    >>> cs.imag([1 + 2j]).compute().tolist()
+    [2.0]
+    """
+    return elementwise(complex_numbers.imag, val)
+
+
+@_register
+def angle(z: Any, deg: bool = False) -> Array:
+    """Find the phase, in radians or in degrees. Unlike NumPy's, integers give float32.
+
+    >>> cs.angle([1j], deg=True).compute().tolist()
+    [90.0]
+    """
+    phase = elementwise(complex_numbers.angle, z)
+    return degrees(phase) if deg else phase
 
 
 @_register
@@ -160,7 +193,7 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
     array([1., 0., 9.], dtype=float32)
     """
     array = asarray(x)
-    if array.dtype.kind != "f":
+    if array.dtype.kind not in "fc":
         return array
     largest = float(np.finfo(array.dtype).max)
     ends = largest if posinf is None else posinf, -largest if neginf is None else neginf

@@ -27,21 +27,21 @@ _OWN_KERNEL = (
     f"{_CALLS_PYTHON} Write it in OpenCL, as a kernel with a halo (cs.kernel), or give SciPy's "
     "filter to map_overlap."
 )
-_USE_SCIPY = "Use SciPy's, on a part that fits in memory."
 _INSTEAD = {
     **dict.fromkeys(("generic_filter", "generic_filter1d", "vectorized_filter"), _OWN_KERNEL),
     "generic_gradient_magnitude": f"{_CALLS_PYTHON} Use gaussian_gradient_magnitude, or hypot of "
     "the derivatives.",
     "generic_laplace": f"{_CALLS_PYTHON} Use laplace or gaussian_laplace, or add the derivatives.",
-    "geometric_transform": f"{_CALLS_PYTHON} {_USE_SCIPY}",
+    "geometric_transform": f"{_CALLS_PYTHON} Use affine_transform or map_coordinates.",
     "labeled_comprehension": f"{_CALLS_PYTHON} Use regionprops_table, or ndimage.mean and the "
     "other statistics by label.",
     "distance_transform_bf": "Use distance_transform_edt or distance_transform_cdt.",
     "watershed_ift": "Use watershed.",
     "value_indices": "Use argwhere(x == value), or find_objects.",
     "fourier_ellipsoid": "Use convolve with a disk or a ball.",
-    "fourier_gaussian": "Use gaussian_filter.",
-    "fourier_uniform": "Use uniform_filter.",
+    "oaconvolve": "Use fftconvolve, which takes long axes in blocks.",
+    **dict.fromkeys(("resize", "rescale"), "Use zoom, or downscale_local_mean."),
+    "warp": "Use affine_transform or map_coordinates.",
     "regionprops": "Use regionprops_table.",
     "block_reduce": "Use downscale_local_mean.",
     "threshold_mean": "Use mean.",
@@ -55,7 +55,7 @@ _INSTEAD = {
 
 # These functions of SciPy and scikit-image look like misspellings of ours, and are not.
 _LOOKALIKES = """
-    convolve2d correlate2d fftconvolve oaconvolve deconvolve medfilt sobel_h sobel_v prewitt_h
+    convolve2d correlate2d radon iradon_sart deconvolve medfilt sobel_h sobel_v prewitt_h
     prewitt_v area_closing area_opening isotropic_closing isotropic_dilation isotropic_erosion
     isotropic_opening threshold_isodata threshold_minimum threshold_niblack threshold_sauvola
     threshold_yen remove_objects_by_distance resize_local_mean flood argrelmin argrelmax
@@ -78,9 +78,9 @@ def _hint(name: str, offered: Collection[str]) -> str:
         return f" {_INSTEAD[name]}"
     if f"ndimage.{name}" in offered:
         return f" A statistic by label is written ndimage.{name}."
-    if name in NDIMAGE:
-        return f" {_USE_SCIPY}"
-    if name in (*_LOOKALIKES, *dir(np)):
+    if f"fft.{name}" in offered:
+        return f" It is written fft.{name}."
+    if name in (*_LOOKALIKES, *NDIMAGE, *dir(np), *dir(np.fft)):
         return ""
     nearest = get_close_matches(name, offered, n=1, cutoff=0.8)
     return suggestion(name, [known for known in offered if known == f"{name}_filter"] or nearest)

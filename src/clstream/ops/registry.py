@@ -22,11 +22,13 @@ GROUPS: dict[str, list[str]] = {
     group: []
     for group in (
         *("per element", "filters", "morphology", "reductions", "along an axis", "imaging"),
-        *("views", "new arrays"),
+        *("resampling", "spectra", "views", "new arrays"),
     )
 }
 BY_LABEL: dict[str, Callable[..., Any]] = {}
 """SciPy's statistics by label. They are only in `ndimage`, because NumPy uses the same names."""
+FFT: dict[str, Callable[..., Any]] = {}
+"""The functions that are `cs.fft.NAME` in Python, and `fft.NAME` in a config."""
 
 # NumPy has a `convolve` and a `correlate` too, with other meanings.
 _FROM_NUMPY = ("per element", "reductions", "along an axis", "views", "new arrays")
@@ -56,6 +58,12 @@ def statistic_by_label(function: _Function) -> _Function:
     return function
 
 
+def spectral(function: _Function) -> _Function:
+    """Add a function to `fft`."""
+    FFT[function.__name__] = function = replayable(function)
+    return function
+
+
 def ndimage_functions() -> dict[str, Callable[..., Any]]:
     """Return what `cs.ndimage` holds: every registered function that `scipy.ndimage` has too."""
     return {name: VOCABULARY[name] for name in NDIMAGE if name in VOCABULARY} | BY_LABEL
@@ -63,7 +71,10 @@ def ndimage_functions() -> dict[str, Callable[..., Any]]:
 
 def config_functions() -> dict[str, Callable[..., Any]]:
     """Return the functions that a config can call, by the names that it uses for them."""
-    return VOCABULARY | {f"ndimage.{name}": f for name, f in ndimage_functions().items()}
+    modules = {"ndimage": ndimage_functions(), "fft": FFT}
+    return VOCABULARY | {
+        f"{m}.{name}": f for m, held in modules.items() for name, f in held.items()
+    }
 
 
 def check_no_output(name: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -141,11 +152,15 @@ def call_for_numpy(function: Any, args: Sequence[Any], keywords: Mapping[str, An
     if function in _ATTRIBUTES:
         return inspect.unwrap(function)(*args, **keywords)
     is_offered = any(name in GROUPS[group] for group in _FROM_NUMPY)
-    if not is_offered or function is not getattr(np, function.__name__, None):
+    if name in FFT and function is getattr(np.fft, name):
+        ours = FFT[name]
+    elif is_offered and function is getattr(np, function.__name__, None):
+        ours = VOCABULARY[name]
+    else:
         raise not_offered(name)
     given = {k: v for k, v in keywords.items() if v is not None or k not in ("out", "dtype")}
     try:
-        inspect.signature(VOCABULARY[name]).bind(*args, **given)
+        inspect.signature(ours).bind(*args, **given)
     except TypeError as error:
         raise not_offered(f"{name} with these arguments ({error})") from None
-    return VOCABULARY[name](*args, **given)
+    return ours(*args, **given)

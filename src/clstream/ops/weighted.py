@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from clstream.errors import WindowError
 from clstream.graph.builders import arithmetic, logic
 from clstream.graph.builders.arguments import finite_number, whole_number
-from clstream.graph.dtypes import FLOAT64, fitted, float_type, is_float
+from clstream.graph.dtypes import FLOAT64, fitted, float_type, is_complex, is_float
 from clstream.graph.kinds import windows
-from clstream.graph.kinds.maps import cast, number
+from clstream.graph.kinds.maps import by_parts, cast, number
 from clstream.graph.kinds.reductions import filled
-from clstream.graph.nodes import Node
+from clstream.graph.nodes import Node, refuse_complex
 from clstream.graph.regions import Shape
 from clstream.ops.placement import (
     Placement,
@@ -44,6 +44,9 @@ def line(ndim: int, axis: int, weights: Any, mode: Any) -> Stage:
 
 
 def weighted(name: str, x: Node, stages: Sequence[Stage], cval: Any, skipna: bool = False) -> Node:
+    if is_complex(x) and not skipna and not cval:
+        return by_parts(lambda part: weighted(name, part, stages, cval), x)
+    refuse_complex(f"With skipna or a cval, {name}", [x])
     if skipna:
         return _over_finite(name, x, stages, cval)
     dtype = float_type(x)

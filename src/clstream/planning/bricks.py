@@ -43,7 +43,7 @@ def brick_shape(node: Node, written: Shape, readers: Sequence[tuple[Step, Shape]
 
 
 def _has_no_halo(bound: LinkBounds) -> bool:
-    return (bound.scale, bound.low, bound.high) == (1, 0, 0)
+    return (bound.scale, bound.low, bound.high, bound.reach) == (1, 0, 0, None)
 
 
 def _side(shortest: int, written: int, length: int) -> int:

@@ -61,11 +61,11 @@ def _touched(
         # Pieces start at multiples of their length, which fall on only some places in a chunk.
         is_alone = bound.axis is None or piece[bound.axis] >= grid.domain[bound.axis]
         advance = 0 if is_alone else bound.scale * piece[bound.axis or 0] // bound.divisor
-        stride = gcd(size, advance)
+        stride = 1 if bound.reach else gcd(size, advance)
         first = (max(bound.low, 0) if is_alone else bound.low) // bound.divisor % stride
         touched = min(1 + (first + length - 1) // stride * stride / size, ceil_div(limit, size))
-        if bound.axis is None:
-            fixed *= touched
+        if bound.axes:
+            along[bound.axes[0]] *= touched
         else:
-            along[bound.axis] = touched
+            fixed *= touched
     return fixed, along

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clstream.graph.dtypes import FLOAT32, FLOAT64
+from clstream.graph.dtypes import FLOAT32, FLOAT64, part_type, single
 from clstream.graph.fingerprint import tagged
 from clstream.graph.io import Cache, Reader, Source, Task
 from clstream.graph.kinds.maps import astype
@@ -41,28 +41,30 @@ def expand(roots: Iterable[Node], table_room: int, doubles: bool) -> dict[Node, 
             twin = twin.rewrite(twin).standing_for(node)
         expanded[node] = twin
         is_input = isinstance(twin, Read) or twin.on_host
-        if not doubles and is_input and twin.dtype == FLOAT64 and twin.shape:
-            narrowed[astype(node, FLOAT32)] = _narrowing(twin)
+        if not doubles and is_input and part_type(twin.dtype) == FLOAT64 and twin.shape:
+            narrowed[astype(node, single(node.dtype))] = _narrowing(twin)
     return expanded
 
 
 def _narrowing(x: Node) -> Node:
+    dtype = single(x.dtype)
     if not isinstance(x, Read):
-        return host("astype", saturated, x, shape=x.shape, dtype=FLOAT32)
+        return host("astype", saturated, x, shape=x.shape, dtype=dtype)
     base = x.source
     shared = {name: getattr(base, name) for name in ("name", "shape", "route", "chunks", "order")}
-    return read(NarrowedSource(**shared, dtype=FLOAT32, token=f"{base.token} narrowed", base=base))
+    return read(NarrowedSource(**shared, dtype=dtype, token=f"{base.token} narrowed", base=base))
 
 
 @tagged("saturated")
 def saturated(values: NDArray[Any]) -> NDArray[Any]:
     limit = float(np.finfo(FLOAT32).max)
-    return np.where(np.isinf(values), values, np.clip(values, -limit, limit))
+    parts = np.ascontiguousarray(values).view(FLOAT64)
+    return np.where(np.isinf(parts), parts, np.clip(parts, -limit, limit)).view(values.dtype)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NarrowedSource(Source):
-    """This source reads `float64` values as `float32`, for a device without doubles."""
+    """This source reads values in single precision, for a device without doubles."""
 
     base: Source
 
@@ -88,7 +90,7 @@ class _NarrowingReader:
         return [partial(self._narrow, piece, out[slices(piece, region)]) for piece in pieces]
 
     def _narrow(self, region: Region, out: NDArray[Any]) -> None:
-        wide = np.empty(out.shape, FLOAT64)
+        wide = np.empty(out.shape, np.result_type(out.dtype, FLOAT64))
         for task in self.base.read(region, wide):
             task()
         out[...] = saturated(wide)

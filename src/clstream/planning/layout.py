@@ -77,7 +77,7 @@ def lay_out(program: TileProgram, grid: Grid, limits: Limits) -> Layout:
     resident = {
         index: sizes.pop(index)
         for index in program.loads
-        if moving.isdisjoint(bound.axis for bound in steps[index].bounds)
+        if moving.isdisjoint(axis for bound in steps[index].bounds for axis in bound.axes)
         and index not in program.exact_operands
     }
     if program.counter_bytes:

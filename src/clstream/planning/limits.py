@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from clstream.graph.regions import LARGEST_REGION
 from clstream.units import KIB, MIB
 
 Transfer = Literal["pinned", "zero-copy", "pageable"]
 
-LARGEST_REGION = 1 << 28
-"""Kernels index with 32-bit integers, so no step of a tile has more elements than this."""
 LONGEST_FILL = 2047 * MIB
 """NVIDIA's driver crashes when it is asked to fill 2 GiB of a buffer or more."""
 
@@ -33,6 +32,9 @@ class Limits:
     """The largest buffer that a kernel may take as `__constant`."""
     max_arguments: int = KIB
     """The most bytes that a kernel's arguments may have together."""
+    largest_group: int = 256
+    """The most work-items that a group may have along its first dimension."""
+    local_memory: int = 32 * KIB
     largest_tile: int = LARGEST_REGION
     """The most elements that a tile may have."""
     largest_in_memory: int = 256 * MIB

@@ -158,7 +158,7 @@ class Pass:
         if not (source.can_bundle and source.chunks):
             return 1
         last, lengths = step.bounds[-1], step.lengths(self.grid.tile)
-        if last.past_edges or (last.axis is not None and self.grid.counts[last.axis] > 1):
+        if last.past_edges or any(self.grid.counts[axis] > 1 for axis in last.axes):
             return 1
         most = chunks_in_a_task(source.chunk_bytes, prod(lengths) * source.dtype.itemsize)
         return min(most, ceil_div(lengths[-1], source.chunks[-1]))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import prod
 
 from clstream.errors import BudgetError, UnsupportedError, blame
-from clstream.graph.dtypes import FLOAT64
+from clstream.graph.dtypes import FLOAT64, part_type, single
 from clstream.graph.regions import ceil_div
 from clstream.planning.execution_plan import ExecutionPlan
 from clstream.planning.limits import Limits
@@ -28,11 +28,12 @@ def refuse_doubles(program: TileProgram) -> None:
         types = [t for node in step.fused for t in (node.dtype, *node.operand_types)]
         if step.node.shape and not step.node.merged_axes:
             types.append(step.node.dtype)
-        if FLOAT64 in types:
+        if double := next((dtype for dtype in types if part_type(dtype) == FLOAT64), None):
             what = step.source.name if step.source else f"'{step.node.name}'"
             error = UnsupportedError(
-                f"{what} is float64, and this device has no double precision. Convert float64 "
-                "inputs first of all, as in x.astype('float32'), or choose another device."
+                f"{what} is {double}, and this device has no double precision. Convert {double} "
+                f"inputs first of all, as in x.astype('{single(double)}'), or choose another "
+                "device."
             )
             raise blame(error, step.node.key)
 

@@ -13,7 +13,7 @@ from clstream.graph.kinds.maps import Map
 from clstream.graph.kinds.views import Concatenate
 from clstream.graph.links import LinkBounds, Links
 from clstream.graph.nodes import Block, Node, Read
-from clstream.graph.regions import Region, Shape, hull, in_boxes
+from clstream.graph.regions import LARGEST_PLAIN_REGION, Region, Shape, hull, in_boxes
 
 Role = Literal["load", "view", "copy", "compute"]
 
@@ -62,6 +62,10 @@ class Step:
         """The boxes that its region is made of, or None if any region will do."""
         box = self.node.box
         return box if self.role == "compute" and max(box, default=1) > 1 else None
+
+    @cached_property
+    def largest_region(self) -> int:
+        return self.node.largest_region if self.role == "compute" else LARGEST_PLAIN_REGION
 
     @property
     def source(self) -> Source | None:

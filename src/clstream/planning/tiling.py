@@ -10,7 +10,7 @@ from clstream.graph.io import Sink
 from clstream.graph.regions import Shape
 from clstream.planning.cost import seconds
 from clstream.planning.grid import Grid
-from clstream.planning.limits import LARGEST_REGION, Limits
+from clstream.planning.limits import Limits
 from clstream.planning.passes import Pass
 from clstream.planning.steps import TileProgram
 
@@ -59,7 +59,7 @@ def excess(pass_: Pass) -> float:
         layout.largest / limits.max_buffer,
         pass_.host_bytes / limits.host_memory,
         prod(tile) / max(limits.largest_tile, prod(pass_.program.box)),
-        max(prod(step.lengths(tile)) for step in pass_.program.steps) / LARGEST_REGION,
+        max(prod(step.lengths(tile)) / step.largest_region for step in pass_.program.steps),
     )
 
 

@@ -18,7 +18,7 @@ _HELPER_LISTS = ("coordinates", "bounds", "climatology", "grid_mapping")
 _BOOKKEEPING = {"CLASS", "NAME", "REFERENCE_LIST", "DIMENSION_LIST", "DIMENSION_LABELS"}
 _BOOKKEEPING |= {"_Netcdf4Dimid", "_Netcdf4Coordinates", "_ARRAY_DIMENSIONS", "target"}
 _KINDS = {"S": "strings", "U": "strings", "T": "strings", "O": "strings or objects"}
-_KINDS |= {"V": "compound records", "c": "complex numbers", "M": "dates", "m": "durations"}
+_KINDS |= {"V": "compound records", "M": "dates", "m": "durations"}
 # Coordinates are held in memory.
 _MOST_COORDINATES = 1 << 24
 _MOST_LISTED = 12
@@ -40,10 +40,11 @@ class Entry(NamedTuple):
 
 def checked_dtype(name: str, shape: Shape, dtype: np.dtype[Any]) -> np.dtype[Any]:
     """Return the type in which a source delivers an array, or refuse an unsupported array."""
-    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+    if dtype.kind not in "biufc" or dtype.itemsize > (16 if dtype.kind == "c" else 8):
         raise UnsupportedError(
             f"{name} holds {_KINDS.get(dtype.kind, 'numbers')} of type {dtype}, which is not "
-            "supported. Use bool, an 8- to 64-bit integer, float16, float32 or float64."
+            "supported. Use bool, an 8- to 64-bit integer, float16, float32, float64, "
+            "complex64 or complex128."
         )
     if len(shape) > MAX_AXES:
         raise UnsupportedError(f"{name} has {len(shape)} axes; the limit is {MAX_AXES}.")

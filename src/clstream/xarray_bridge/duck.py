@@ -33,14 +33,13 @@ class DuckArray(Array, ImplicitToExplicitIndexingAdapter):
     def get_duck_array(self) -> NDArray[Any]:
         return np.asarray(self)
 
-    # xarray computes the result of a reduction at once, unless it has these two.
     @property
     def real(self) -> Any:
-        return self
+        return _as_duck(super().real) if self.dtype.kind == "c" else self
 
     @property
     def imag(self) -> Any:
-        return np.zeros_like(self)
+        return _as_duck(super().imag)
 
     def __getitem__(self, index: Any) -> Any:
         return _applied("__getitem__", functions.indexed, (self, index), {})

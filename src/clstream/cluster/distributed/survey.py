@@ -66,6 +66,8 @@ def joint_limits(workers: Sequence[WorkerResources], options: Options) -> Limits
         cpu=all(limits.cpu for limits in shares),
         max_constant=min(limits.max_constant for limits in shares),
         max_arguments=min(limits.max_arguments for limits in shares),
+        largest_group=min(limits.largest_group for limits in shares),
+        local_memory=min(limits.local_memory for limits in shares),
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clstream.graph.builders import complex_numbers
 from clstream.graph.builders.arithmetic import FUNCTIONS as ARITHMETIC
 from clstream.graph.builders.arithmetic import within
 from clstream.graph.dtypes import (
@@ -17,13 +18,15 @@ from clstream.graph.dtypes import (
     common_type,
     float_type,
     holding,
+    is_complex,
     is_float,
     narrowest,
+    single,
     type_bounds,
 )
 from clstream.graph.fingerprint import tagged
 from clstream.graph.kinds.maps import cast, checked, known_bounds, mapped, roundings
-from clstream.graph.nodes import DType, Node, host
+from clstream.graph.nodes import DType, Node, host, refuse_complex
 
 _SYMBOLS = {
     "less": "<",
@@ -96,12 +99,12 @@ def _sign_of_rest(value: NDArray[Any], near: NDArray[Any]) -> float:
 
 def where(condition: Node, a: Node, b: Node, dtype: DType | None = None) -> Node:
     if dtype is None:
-        floats = is_float(a) or is_float(b)
+        dtype = common_type(a, b)
         # Two single numbers chosen by an array make an array, and rule 3 holds for that.
-        dtype = FLOAT32 if floats and condition.shape and not (a.shape or b.shape) else None
-        dtype = dtype or common_type(a, b)
-    operands = [cast(condition, BOOL), a, b]
-    node = mapped("where", "{0} ? {1} : {2}", np.where, operands, [BOOL, dtype, dtype], dtype)
+        if condition.shape and not (a.shape or b.shape):
+            dtype = single(dtype)
+    operands, types = [cast(condition, BOOL), a, b], [BOOL, dtype, dtype]
+    node = mapped("where", "{0} ? {1} : {2}", np.where, operands, types, dtype, takes_complex=True)
     if dtype.kind not in "iu":
         return checked(node, *roundings(operands, dtype, if_chosen=True))
     ends = [*known_bounds(a), *known_bounds(b)]
@@ -159,8 +162,9 @@ def _logical(bitwise: str, *operands: Node) -> Node:
     return ARITHMETIC[bitwise](*(cast(operand, BOOL) for operand in operands))
 
 
-UFUNCS: dict[str, Callable[..., Node]] = {
+_ON_REALS: dict[str, Callable[..., Node]] = {
     **ARITHMETIC,
+    "conjugate": ARITHMETIC["positive"],
     **{name: partial(compare, name) for name in _SYMBOLS},
     **{name: partial(classify, name) for name in ("isnan", "isinf", "isfinite")},
     **{f"logical_{name}": partial(_logical, f"bitwise_{name}") for name in ("and", "or", "xor")},
@@ -168,4 +172,15 @@ UFUNCS: dict[str, Callable[..., Node]] = {
     "minimum": minimum,
     "maximum": maximum,
 }
+
+
+def _ufunc(name: str, *operands: Node) -> Node:
+    if name in complex_numbers.FUNCTIONS and any(map(is_complex, operands)):
+        return complex_numbers.FUNCTIONS[name](*operands)
+    if not name.startswith("logical"):
+        refuse_complex(name, operands)
+    return _ON_REALS[name](*operands)
+
+
+UFUNCS: dict[str, Callable[..., Node]] = {name: partial(_ufunc, name) for name in _ON_REALS}
 """This holds every per-element function that is a ufunc in NumPy, by its name there."""

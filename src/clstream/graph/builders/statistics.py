@@ -1,18 +1,20 @@
 """NumPy's reductions by name, from folds and quantiles."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clstream.errors import InputError
-from clstream.graph.dtypes import BOOL
+from clstream.graph.builders.logic import UFUNCS, where
+from clstream.graph.dtypes import BOOL, is_complex
 from clstream.graph.kinds.extremes import extreme
-from clstream.graph.kinds.maps import cast
+from clstream.graph.kinds.maps import by_parts, cast, number
 from clstream.graph.kinds.quantiles import METHODS, quantiles
 from clstream.graph.kinds.reductions import filled, fold, kept_shape
 from clstream.graph.kinds.views import with_new_axes
-from clstream.graph.nodes import Node
+from clstream.graph.nodes import Node, refuse_complex
 from clstream.graph.regions import Shape
 
 
@@ -30,6 +32,11 @@ def reduction(name: str, x: Node, axes: Shape, ddof: float = 0) -> Node:
         if not x.size:
             return filled(kept_shape(x, axes), name == "all", BOOL)
         return fold(cast(x, BOOL), "max" if name == "any" else "min", axes, skips_nan=False)
+    if is_complex(x) and name.endswith(("sum", "mean")):
+        if name.startswith("nan"):
+            x = where(UFUNCS["isnan"](x), number(complex(np.nan, np.nan)), x)
+        return by_parts(partial(reduction, name, axes=axes), x)
+    refuse_complex(name, [x])
     if "arg" in name:
         return extreme(name, x, axes)
     operation: Any = name.removeprefix("nan")
@@ -38,6 +45,7 @@ def reduction(name: str, x: Node, axes: Shape, ddof: float = 0) -> Node:
 
 def percentiles(name: str, x: Node, axes: Shape, q: NDArray[Any], method: str) -> Node:
     """`q` is from 0 to 1 for a quantile, and else from 0 to 100."""
+    refuse_complex(name, [x])
     top = 1 if name.endswith("quantile") else 100
     if q.ndim > 1 or not np.all((q >= 0) & (q <= top)):
         raise InputError(f"{name}: q must be a number from 0 to {top}, or a flat list of them.")

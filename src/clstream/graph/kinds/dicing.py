@@ -2,6 +2,7 @@
 
 from math import prod
 from operator import mul
+from typing import ClassVar
 
 from clstream.graph.io import Dicing
 from clstream.graph.nodes import Node, node_kind
@@ -13,6 +14,8 @@ class Diced(Node):
     """Its input's whole chunks, one after another, with zeros past the array's edge."""
 
     dicing: Dicing
+
+    takes_complex: ClassVar[bool] = True
 
     @property
     def work(self) -> int:

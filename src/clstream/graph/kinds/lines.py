@@ -1,12 +1,13 @@
 """These nodes work along one axis: they sort lines, add them up, and pick from them."""
 
+from functools import partial
 from math import prod
 from typing import ClassVar, Literal
 
 from clstream.errors import IndexingError, InputError
 from clstream.graph.checks import Check
-from clstream.graph.dtypes import FLOAT32, INT64, UINT64, is_float
-from clstream.graph.kinds.maps import cast, widened
+from clstream.graph.dtypes import FLOAT32, INT64, UINT64, is_complex, is_float
+from clstream.graph.kinds.maps import by_parts, cast, widened
 from clstream.graph.kinds.reductions import filled
 from clstream.graph.kinds.views import broadcast_to, persist, resized
 from clstream.graph.links import Link, Links
@@ -121,6 +122,8 @@ def sort(x: Node, axis: int, *, gives_order: bool) -> Node:
 
 
 def cumsum(x: Node, axis: int) -> Node:
+    if is_complex(x):
+        return by_parts(partial(cumsum, axis=axis), x)
     x = widened(x)
     real = x.dtype if is_float(x) else UINT64 if x.dtype.kind == "u" else INT64
     return _scan(x, axis, "sums", real) if x.size else filled(x.shape, 0, real)

@@ -12,17 +12,21 @@ from clstream.errors import InputError
 from clstream.graph.checks import Check, clamped, lost_nan, rounded, wrapped
 from clstream.graph.dtypes import (
     BOOL,
+    COMPLEX64,
+    COMPLEX128,
     FLOAT16,
     FLOAT32,
     FLOAT64,
     Bounds,
     bounds,
     holding,
+    is_complex,
+    part_type,
     type_bounds,
 )
 from clstream.graph.fingerprint import Revision, tagged
-from clstream.graph.nodes import DType, Host, Node, Number, host, node_kind
-from clstream.graph.regions import Shape
+from clstream.graph.nodes import DType, Host, Node, Number, host, node_kind, refuse_complex
+from clstream.graph.regions import LARGEST_PLAIN_REGION, Shape
 
 _KEPT_FROM_FILL = Revision(1, "valid values could be rounded or clamped to the fill value")
 
@@ -42,6 +46,11 @@ class Map(Node):
     """Its least and greatest possible integer, where the operands say more than its type does."""
 
     periodic: ClassVar[bool] = True
+    takes_complex: ClassVar[bool] = True
+
+    @property
+    def largest_region(self) -> int:
+        return LARGEST_PLAIN_REGION
 
 
 @node_kind("StoredNumber", "function arguments")
@@ -49,13 +58,15 @@ class StoredNumber(Host):
     """This is the host's form of a map that `is_output`."""
 
 
-def number(value: bool | int | float) -> Number:
+def number(value: complex) -> Number:
     """Integers past 64 bits count as floats."""
     dtype: DType
     if isinstance(value, bool):
         dtype = BOOL
     elif isinstance(value, int) and (exact := holding(value)):
         dtype = exact
+    elif isinstance(value, complex):
+        dtype = COMPLEX128
     else:
         try:
             dtype, value = FLOAT64, float(value)
@@ -85,8 +96,11 @@ def mapped(
     types: DType | Sequence[DType],
     dtype: DType,
     given: Sequence[Any] = (),
+    takes_complex: bool = False,
 ) -> Node:
     """A per-element node. On single numbers, `twin(*operands, *given)` does it on the host."""
+    if not takes_complex:
+        refuse_complex(name, operands)
     cast_to = (types,) * len(operands) if isinstance(types, np.dtype) else tuple(types)
     shape = broadcast_shape(name, operands)
     if not shape:
@@ -105,6 +119,27 @@ def mapped(
 def _on_host(*arguments: Any) -> Any:
     *operands, twin, types, given = arguments
     return twin(*(value.astype(t) for value, t in zip(operands, types, strict=True)), *given)
+
+
+def by_parts(linear: Callable[[Node], Node], x: Node) -> Node:
+    """Apply a function of real arrays to `x`, or to each of its two parts if it is complex."""
+    if not is_complex(x):
+        return linear(x)
+    real, imag = (linear(complex_part(name, x)) for name in ("real", "imag"))
+    dtype = np.result_type(real.dtype, COMPLEX64)
+    code = f"make_{dtype}({{0}}, {{1}})"
+    return mapped("complex", code, _complex, [real, imag], part_type(dtype), dtype)
+
+
+def complex_part(name: str, x: Node) -> Node:
+    """Return the "real" or the "imag" part of a complex node."""
+    code, dtype = f"{{0}}.{name[:2]}", part_type(x.dtype)
+    return mapped(name, code, getattr(np, name), [x], x.dtype, dtype, takes_complex=True)
+
+
+@tagged("complex of parts")
+def _complex(real: NDArray[Any], imag: NDArray[Any]) -> complex:
+    return complex(real, imag)
 
 
 def checked(node: Node, *checks: Check) -> Node:
@@ -147,6 +182,10 @@ def cast(x: Node, dtype: DType) -> Node:
     """Convert as C does: for values known to fit, or that are meant to wrap."""
     if x.dtype == dtype:
         return x
+    if dtype.kind == "c":
+        return mapped("astype", "{0}", np.asarray, [x], dtype, dtype, takes_complex=True)
+    if dtype == BOOL and is_complex(x):
+        return mapped("astype", "{0}.re || {0}.im", np.not_equal, [x], x.dtype, BOOL, [0], True)
     if dtype == BOOL:
         return mapped("astype", "{0} != 0", np.not_equal, [x], x.dtype, BOOL, [0])
     if dtype == FLOAT16:
@@ -176,6 +215,9 @@ def astype(x: Node, dtype: DType, *, rounding: bool = False) -> Node:
     """
     if dtype == BOOL or x.dtype == dtype:
         return cast(x, dtype)
+    if dtype.kind == "c":
+        return cast(by_parts(partial(astype, dtype=part_type(dtype)), x), dtype)
+    refuse_complex(f"A conversion to {dtype}", [x])
     if dtype.kind == "f" and x.dtype.kind != "f":
         first = dtype if np.can_cast(x.dtype, dtype) else FLOAT32
         return astype(checked(cast(x, first), *roundings([x], dtype)), dtype)
@@ -213,7 +255,7 @@ def _saturated(x: Node, dtype: DType, rounding: bool) -> Node:
 
 def stored_as(x: Node, dtype: DType, fill_value: Any) -> Node:
     """Return what an output of `dtype` holds of `x`. NaN becomes the `fill_value`, or else 0."""
-    if dtype.kind not in "iu":
+    if dtype.kind not in "iu" or is_complex(x):
         return astype(x, dtype)
     if x.dtype.kind != "f":
         (low, high), (least, most) = type_bounds(dtype), known_bounds(x)

@@ -8,7 +8,7 @@ its input is kept, and is read again in the new shape.
 from collections.abc import Generator
 from dataclasses import replace
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -68,6 +68,8 @@ class Reshape(Node):
     """This node splits `axis` in two on the device, or merges it with the next axis."""
 
     axis: int
+
+    takes_complex: ClassVar[bool] = True
 
     @property
     def splits(self) -> bool:

@@ -27,6 +27,7 @@ class View(Node):
     axes: Links
 
     periodic: ClassVar[bool] = True
+    takes_complex: ClassVar[bool] = True
 
     def links(self, position: int) -> Links:
         return self.axes
@@ -45,6 +46,8 @@ class Persist(View):
 class Concatenate(Node):
     axis: int
     starts: Shape
+
+    takes_complex: ClassVar[bool] = True
 
     def links(self, position: int) -> Links:
         shift = -self.starts[position]

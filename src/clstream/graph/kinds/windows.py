@@ -122,10 +122,11 @@ class Envelope(Window):
 
 @node_kind("Bin", "axis factor")
 class Bin(Node):
-    """The mean of each `factor` elements along `axis`."""
+    """The mean of each `factor` elements along `axis`, or their extreme that is not NaN."""
 
     axis: int
     factor: int
+    operation: Literal["mean", "min", "max"] = "mean"
 
     @property
     def work(self) -> int:
@@ -242,17 +243,18 @@ def envelope(
     return astype(lifted, x.dtype)
 
 
-def binned(x: Node, factors: Shape) -> Node:
+def binned(x: Node, factors: Shape, operation: Any = "mean") -> Node:
     if prod(factors) == 1:
         return cast(x, float_type(x) if x.shape else FLOAT32)
     for axis, factor in enumerate(factors):
         if factor > 1:
             x = Bin(
-                name="downscale_local_mean",
+                name="downscale_local_mean" if operation == "mean" else operation,
                 shape=(*x.shape[:axis], ceil_div(x.shape[axis], factor), *x.shape[axis + 1 :]),
                 dtype=float_type(x),
                 inputs=(widened(x),),
                 axis=axis,
                 factor=min(factor, max(x.shape[axis], 1)),
+                operation=operation,
             )
     return x

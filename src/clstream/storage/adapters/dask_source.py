@@ -57,10 +57,10 @@ def checked_block(result: Any, which: str, shape: Shape, dtype: np.dtype[Any]) -
         raise JobError(f"{which} would lose its mask. Fill it with `dask.array.ma.filled`.")
     if block.dtype == dtype:
         return block
-    if block.dtype.kind in "biuf":
+    if block.dtype.kind in "biuf" + "c" * (dtype.kind == "c"):
         with np.errstate(invalid="ignore", over="ignore"):
             converted = block.astype(dtype)
-        if dtype.kind == "f" or np.array_equal(converted, block):
+        if dtype.kind in "fc" or np.array_equal(converted, block):
             return converted
     raise JobError(f"{which} has type {block.dtype}, not {dtype}. Correct its `dtype`.")
 

@@ -241,6 +241,11 @@ def hdf5_sink(path: Path, inner: str, settings: OutputSettings) -> Hdf5Sink:
     settings.refuse("HDF5", "shards")
     if settings.dtype == "float16" and path.suffix.lower() in _NETCDF_SUFFIXES:
         raise InputError(f"{settings.name}: NetCDF has no float16. Store with dtype float32.")
+    if settings.dtype.kind == "c" and path.suffix.lower() in _NETCDF_SUFFIXES:
+        raise InputError(
+            f"{settings.name}: NetCDF has no complex numbers. Store real(x) and imag(x), or store "
+            "as HDF5 or Zarr."
+        )
     chunks, dicing, route = None, None, "parallel writes"
     # HDF5 has no chunks for a single number, and an empty array has no use for them.
     if (settings.chunks or settings.compression) and settings.shape and prod(settings.shape):

@@ -1,5 +1,6 @@
 """These benchmarks time kernels alone, and the scheduler when it waits only for the bus."""
 
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -66,6 +67,15 @@ def kernel_seconds(x, tile=None):
     """Return how long the kernels of an array's one pass take, without its transfers."""
     run = _streamer(x, 1, tile)
     return median(sum(e.stop - e.start for e in run() if e.stage == "kernel") for _ in range(3))
+
+
+def seconds_by_kernel(x):
+    """Return the time of each kernel of an array's one pass."""
+    times = Counter()
+    for event in _streamer(x, 1)():
+        if event.stage == "kernel":
+            times[event.what] += event.stop - event.start
+    return times
 
 
 def _clstream(name, size, data):

@@ -39,6 +39,7 @@ def write_scans(random):
         file["exchange/data"] = projections
         file["exchange/data_white"] = flats
         file["exchange/data_dark"] = darks
+        file["exchange/theta"] = np.linspace(0, 180, len(projections))
     with h5py.File(FOLDER / "scan.nxs", "w") as file:
         stack = np.concatenate([darks, flats, projections])
         file.create_dataset("entry/imaging/data", data=stack, chunks=(1, *stack.shape[1:]))
@@ -89,6 +90,20 @@ def write_rock(random, shape=(64, 96, 128)):
         file.create_dataset("data", data=volume, chunks=(32, 32, 64))
 
 
+def write_lattice(random, shape=(3, 24, 48, 64), shear=2.45):
+    """Blurred beads that drift, seen in planes that the stage moves along x."""
+
+    def blur(z, y, x):
+        return np.exp(-((z / 2) ** 2 + (y / 1.5) ** 2 + (x / 1.5) ** 2) / 2)
+
+    t, z, y, x = np.indices(shape, sparse=True)
+    beads = random.uniform((4, 6, 30), (20, 42, 90), (25, 3))
+    light = sum(400 * blur(z - a, y - b - t, x + shear * z - c) for a, b, c in beads)
+    with h5py.File(FOLDER / "lattice.h5", "w") as file:
+        file["data"] = (random.poisson(light + 5) + DARK_LEVEL).astype(np.uint16)
+        file["psf"] = blur(*np.ogrid[-7:8, -5:6, -5:6]).astype(np.float32)
+
+
 def write_netcdf(path, name, values, units, axes):
     """NetCDF-4 is HDF5 with a dimension scale for each axis."""
     with h5py.File(path, "w", track_order=True) as file:
@@ -136,6 +151,7 @@ if __name__ == "__main__":
         write_rock,
         write_snow,
         write_temperature,
+        write_lattice,
     ):
         write(np.random.default_rng(0))
     print(f"Made the example files in {FOLDER}")

@@ -19,7 +19,7 @@ __kernel __attribute__((reqd_work_group_size({{ group }}, 1, 1))) void backproje
     __global const real *restrict directions, const real centre
 ) {
     __local lanes strips[ANGLES * STRIP];
-    // These are the cosine, the sine, the square's middle in the strip, and the strip's start.
+    // These are the cosine, the sine, and the fraction and the whole part of the square's position.
     __local {{ real }}4 lines[ANGLES];
     const int item = get_local_id(0), slice = get_global_id(2) * {{ lanes }};
     const int left = get_global_id(0) / {{ group }} * SIDE, top = get_global_id(1) * SIDE;
@@ -41,12 +41,12 @@ __kernel __attribute__((reqd_work_group_size({{ group }}, 1, 1))) void backproje
             // With whole numbers taken out first, the position keeps all its digits.
             const real along = rint(x * cosine), down = rint(y * sine), axis = rint(centre);
             const real rest = fma(x, cosine, -along) - fma(y, sine, -down) + (centre - axis);
-            const real start = axis + along - down + rint(rest) - STRIP / 2;
-            lines[a] = ({{ real }}4)(cosine, sine, rest - rint(rest) + STRIP / 2, start);
+            const real middle = axis + along - down + rint(rest);
+            lines[a] = ({{ real }}4)(cosine, sine, rest - rint(rest), middle);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int n = item; n < count * STRIP; n += {{ group }}) {
-            const int at = (int)lines[n / STRIP].w + n % STRIP;
+            const int at = (int)lines[n / STRIP].w + n % STRIP - STRIP / 2;
             lanes values = 0;
             if (at >= 0 && at < g.width) {
 % for lane in range(lanes)
@@ -65,7 +65,7 @@ __kernel __attribute__((reqd_work_group_size({{ group }}, 1, 1))) void backproje
                 const real t = fma((real)(COLUMN(n) - SIDE / 2), line.x, fma((real)(SIDE / 2 - ROW(n)), line.y, line.z));
                 const real knot = {{ "floor(t)" if order else "ceil(t - 0.5f)" }}, f = t - knot;
                 const real counts = t >= low && t <= high ? 1 : 0;
-                __local const lanes *taps = strips + a * STRIP + (int)knot;
+                __local const lanes *taps = strips + a * STRIP + STRIP / 2 + (int)knot;
 % if order == 0
                 sums[p] = fma(taps[0], (lanes)counts, sums[p]);
 % elif order == 1

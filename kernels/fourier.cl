@@ -87,7 +87,7 @@ __kernel __attribute__((reqd_work_group_size({{ threads * columns }}, 1, 1))) vo
 %   macro each(stage, whole=false)
     _Pragma("unroll") for (uint round = 0; round < {{ stage.rounds }}; round++) {
         const uint j = thread + round * {{ threads }}, k = j % {{ stage.before }};
-        if ({{ "j < %d" % stage.count if stage.count % threads else 1 }}) {
+        if ({{ "j < %d" % stage.butterflies if stage.butterflies % threads else 1 }}) {
             {{ '_Pragma("unroll") for (uint q = 0; q < %d; q++)' % stage.radix if not whole }} {
 {{ caller() }}
             }
@@ -102,7 +102,7 @@ __kernel __attribute__((reqd_work_group_size({{ threads * columns }}, 1, 1))) vo
 %     if loop.first
     {{ "real zero_if_finite = 0;" if counts and is_first }}
 %       call each(stage)
-                const int i = j + q * {{ stage.count }}, n = part + i * {{ parts }};
+                const int i = j + q * {{ stage.butterflies }}, n = part + i * {{ parts }};
 %         if is_first
                 pair x = make(0, 0);
                 if (n >= low && n < high) x = element(in, in_at + n * g.in.step, n);
@@ -123,7 +123,7 @@ __kernel __attribute__((reqd_work_group_size({{ threads * columns }}, 1, 1))) vo
 %         endcall
     barrier(CLK_LOCAL_MEM_FENCE);
 %         call each(stage)
-                {{ v }}[q].{{ name }} = shared[SLOT(j + q * {{ stage.count }})];
+                {{ v }}[q].{{ name }} = shared[SLOT(j + q * {{ stage.butterflies }})];
 %         endcall
 %       endfor
 %       call each(stage)

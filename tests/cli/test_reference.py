@@ -21,7 +21,7 @@ def test_inspect_lists_locations_with_the_largest_last(clstream, raw):
     with h5py.File("scan.h5", "r+") as file:
         file.create_dataset("dark field/é", data=raw[0], chunks=(5, 30), compression="gzip")
         file["title"] = "a tooth"
-        file["z"] = np.zeros(8, "complex64")
+        file["z"] = np.zeros(8, "i1,f4")
         file["gone"] = h5py.ExternalLink("absent.h5", "/x")
     text = clstream("inspect scan.h5").stdout
     entries = {
@@ -62,9 +62,10 @@ def test_inspect_refuses_what_holds_no_array(clstream):
 
 
 def test_ops_lists_and_explains_the_vocabulary(clstream):
+    names = [*VOCABULARY, *(f"fft.{name}" for name in cs.fft.__all__)]
     listed = re.findall(r"^  (.*)", clstream("ops").stdout, re.MULTILINE)
-    assert sorted(" ".join(listed).split()) == sorted(VOCABULARY)
-    for name in VOCABULARY:
+    assert sorted(" ".join(listed).split()) == sorted(names)
+    for name in names:
         text = clstream(f"ops {name}").stdout
         assert text.startswith(f"{name}(")
         assert "\n>>> " in text

@@ -153,7 +153,6 @@ def test_a_slip_gets_its_remedy(text, said):
         "log(**{'x': raw})",
         "[log][0](raw)",
         "b'bytes'",
-        "1j",
     ],
 )
 def test_python_is_out_of_reach(text):

@@ -15,7 +15,9 @@ from skimage.exposure import rescale_intensity
 from skimage.filters import threshold_otsu
 from skimage.measure import regionprops_table
 from skimage.morphology import disk, remove_small_objects
+from skimage.restoration import richardson_lucy
 from skimage.segmentation import relabel_sequential, watershed
+from skimage.transform.radon_transform import _get_fourier_filter
 
 import clstream as cs
 from clstream.config import ConfigJob, Workflow
@@ -84,6 +86,82 @@ def test_tomography(run):
     expected = ndimage.gaussian_filter(ndimage.median_filter(absorption(*inputs), 3), (0, 1.5, 1.5))
     np.testing.assert_allclose(read(result, "absorption"), expected, rtol=0, atol=2e-6)
     assert values["peak"] == pytest.approx(expected.max(), rel=1e-6)
+
+
+def phase_retrieved(transmission):
+    padded = np.pad(transmission, ((0, 0), (32, 32), (32, 32)), "edge")
+    rows, columns = (np.fft.fftfreq(length, 6.5e-6) for length in padded.shape[1:])
+    gain = 1 / (1 + np.pi * 6.2e-11 * 0.05 * 100 * (rows[:, None] ** 2 + columns**2))
+    return np.fft.ifft2(np.fft.fft2(padded) * gain).real[:, 32:-32, 32:-32]
+
+
+def check_slices(name, retrieved, is_real, clone, tmp_path, request):
+    """Compare with the same steps in NumPy and scikit-image, and the centre with another method."""
+    scan = (
+        request.getfixturevalue("data") / "tooth.h5" if is_real else clone / "examples/data/scan.h5"
+    )
+    names = {"raw": "data", "flats": "data_white", "darks": "data_dark", "theta": "theta"}
+    settings = [f"inputs.{key}={scan}::/exchange/{inner}" for key, inner in names.items()]
+    settings += [f"outputs.grey={tmp_path}/out.h5::/slices", "options.device_memory=16MiB"]
+    found = ConfigJob(Workflow(clone / f"configs/{name}.yaml", settings)).run().values["center"]
+    raw, flats, darks, theta = (read(scan, f"exchange/{inner}") for inner in names.values())
+
+    median, dark = ndimage.median_filter(raw, (1, 3, 3)), darks.mean(0, float)
+    clean = np.where(raw.astype(float) - median > 8000, median, raw)
+    values = -np.log(np.maximum(retrieved((clean - dark) / (flats.mean(0, float) - dark)), 0.001))
+    # The centre of mass runs along a sine around the centre of rotation.
+    width, radians = raw.shape[2], np.deg2rad(theta)
+    masses = values.sum(1) @ np.arange(width) / values.sum((1, 2))
+    sines = np.c_[np.ones(len(theta)), np.cos(radians), np.sin(radians)]
+    assert abs(found - np.linalg.lstsq(sines, masses)[0][0]) < 0.5
+
+    order, even = values.argsort(0, kind="stable"), np.empty_like(values)
+    np.put_along_axis(even, order, ndimage.median_filter(np.sort(values, 0), (1, 1, 21)), 0)
+
+    def reconstructed(sinogram):
+        """scikit-image takes no centre, so this back-projects what its filter gives."""
+        gains = _get_fourier_filter(2048, "ramp")[:, 0]
+        filtered = np.fft.fftshift(np.fft.ifft(np.fft.fft(sinogram, 2048) * gains).real, 1)
+        y, x = np.indices((width, width)) - width // 2
+        total = sum(
+            np.interp(found + x * np.cos(t) - y * np.sin(t), np.arange(-1024, 1024), line)
+            for t, line in zip(radians, filtered, strict=True)
+        )
+        return total * (np.hypot(x, y) <= width // 2) * np.pi / (2 * len(theta))
+
+    rows = [0, raw.shape[1] // 2]
+    slices = np.stack([reconstructed(even[:, row]) for row in rows])
+    right = rescale_intensity(slices, tuple(np.percentile(slices[1], [0.1, 99.9])), (0, 255))
+    grey = read(tmp_path / "out.h5", "slices")
+    assert grey.dtype == np.uint8
+    # Values that differ only by rounding may swap their ranks, which moves a few pixels further.
+    assert np.percentile(np.abs(grey[rows] - right), 99.9) < 0.55
+    assert np.abs(grey[rows] - right).max() < 1
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_reconstruction(is_real, clone, tmp_path, request):
+    check_slices("reconstruction", np.asarray, is_real, clone, tmp_path, request)
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_paganin(is_real, clone, tmp_path, request):
+    check_slices("paganin", phase_retrieved, is_real, clone, tmp_path, request)
+
+
+def test_lattice(clone):
+    cs.run(clone / "configs/lattice.yaml", device_memory="8MiB")
+    raw, psf = (read(clone / "examples/data/lattice.h5", name) for name in ("data", "psf"))
+    sharp, projection = (
+        read(clone / "examples/data/lattice_out.h5", name) for name in ("sharp", "projection")
+    )
+    matrix = [[1, 0, 0], [0, 1, 0], [-0.3 * np.cos(np.deg2rad(31.8)) / 0.104, 0, 1]]
+    for stack, found in zip(np.maximum(raw - 100.0, 0), sharp, strict=True):
+        deskewed = ndimage.affine_transform(stack, matrix, output_shape=(24, 48, 121), order=1)
+        right = richardson_lucy(deskewed, psf / psf.sum(), 10, clip=False)
+        assert np.abs(found - right).max() < 0.55
+        assert right.max() > 3 * deskewed.max()
+    np.testing.assert_array_equal(projection, sharp.max(1))
 
 
 def test_nexus(run):

@@ -80,7 +80,8 @@ def test_the_warning_says_when_the_count_is_not_exact(tile_limit):
     y = cs.astype(VALUES, "u1")
     assert warnings_of(y[:5]) == [clamped(OUTSIDE[:5].sum())]
     assert warnings_of(y[:5], y[9:]) == [clamped(f"at least {OUTSIDE[:5].sum()}")]
-    assert warnings_of(cs.maximum_filter(y, 2, axes=0)[::5]) == [clamped("some")]
+    [text] = warnings_of(cs.maximum_filter(y, 2, axes=0)[::5])
+    assert text in [clamped(f"at least {count}") for count in range(2, OUTSIDE.sum())]
 
 
 def test_only_steps_that_can_fail_have_counters():

@@ -25,7 +25,7 @@ EXPRESSIONS = """
     f4  abs(z) + np.angle(w) + np.imag(z) + np.real(w) + np.angle(z.real, deg=True)
     c8  np.where(z.real > 0, z, 1j) + np.where(w.real > 0, 1, 2j) * [1j]
     c8  np.concatenate([z, w.real]).T[::2].reshape(-1)
-    c8  z.sum(0) + w.mean(0) + z.cumsum(0)[3] - z.mean() * z.sum(keepdims=True)[0]
+    c8  z.sum(0) + w.mean(0) + z.cumsum(0)[3] - z.mean() * z.sum(keepdims=True)
     c8  np.nanmean(np.stack([odd, odd * 0 + 1])[:, :5], 0)[[0, 1, 4]]
     c8  np.sqrt(odd[:4]) / (1 + abs(odd[:4]) ** 0.5) + odd[3] / odd[3] + (odd[:2] ** 2.5)[0]
     b1  np.stack([np.isnan(odd), np.isinf(odd), np.isfinite(odd), odd == 0, odd.astype(bool)])
@@ -35,7 +35,7 @@ EXPRESSIONS = """
 
 
 @pytest.mark.portable
-@pytest.mark.parametrize("row", EXPRESSIONS.strip().splitlines())
+@pytest.mark.parametrize("row", [row.strip() for row in EXPRESSIONS.strip().splitlines()])
 def test_an_expression_matches_numpys(row, tile_limit):
     dtype, expression = row.split(maxsplit=1)
     arrays = {"z": Z, "w": W, "odd": ODD}
@@ -64,7 +64,7 @@ def test_every_function_is_right_for_complex_numbers_or_refuses_them():
         try:
             found = eval(row, {**ops.VOCABULARY, **WINDOWS, **lazy})
         except cs.ClstreamError as error:
-            assert re.search("complex|real numbers", str(error)), row  # noqa: PT017
+            assert re.search("complex|real numbers", str(error)), row
             continue
         with np.errstate(all="ignore"):
             right = eval(row, {**NAMESAKES, **WINDOWS, **arrays})

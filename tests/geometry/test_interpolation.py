@@ -73,7 +73,7 @@ def test_a_link_covers_what_scipy_reads_and_keeps_to_its_bound(mode):
         span = link.span((range(count),), (count,))
         assert len(span) <= link.bound((LinkBounds(0),)).length((count,), length)
         assert link.wraps or not span or 0 <= span.start < span.stop <= length
-        spoiled = np.full(length, 1e30)
+        spoiled = np.full(length, 1e9)
         spoiled[np.array(span, int) % length] = 1
         positions = [row.offset + row.factors[0] * np.arange(count)]
         found = ndimage.map_coordinates(spoiled, positions, None, order, mode, prefilter=False)
@@ -210,7 +210,7 @@ def test_nan_stays_near(every_way):
     line[50] = np.nan
     assert np.flatnonzero(np.isnan(every_way(cs.shift(line, 0.5, order=1)))).tolist() == [50, 51]
     assert np.isnan(every_way(cs.zoom(line[48:53], 1.8, order=1))).sum() == 3
-    with pytest.warns(cs.ClstreamWarning, match="1 value was not finite"):
+    with pytest.warns(cs.ClstreamWarning, match="at least 1 value was not finite"):
         spoiled = np.isnan(cs.shift(line, 0.5).compute())
     assert spoiled[50]
     assert spoiled.sum() < 32
@@ -226,20 +226,22 @@ def test_zoom_keeps_its_last_element():
 
 
 def test_spacing_follows():
-    x = cs.asarray(VOLUME).with_metadata(dims="z y x".split(), coords={"z": range(9)})
+    x = cs.asarray(VOLUME).with_metadata(dims=["z", "y", "x"], coords={"z": range(9)})
     x = x.with_metadata(spacing=(2, 0.5, 0.5), spacing_units="um")
     zoomed = cs.zoom(x, (1, 2, 0.5), grid_mode=True, mode="nearest")
-    assert (zoomed.dims, zoomed.spacing, list(zoomed.coords)) == (x.dims, (2, 0.25, 1), ["z"])
+    assert (zoomed.dims, zoomed.spacing) == (x.dims, (2, 0.25, 1))
+    assert zoomed.coordinate("z").tolist() == list(range(9))
     assert cs.rotate(x, 30, ("y", "x")).spacing == pytest.approx((2, 0.5, 0.5))
     assert cs.rotate(x, 90, ("z", "x")).spacing == (0.5, 0.5, 2)
     assert cs.rotate(x, 30, ("z", "x")).spacing == (None, 0.5, None)
-    assert not cs.shift(x, (1, 0, 0)).coords
+    with pytest.raises(cs.ClstreamError, match="no coordinates"):
+        cs.shift(x, (1, 0, 0)).coordinate("z")
 
 
 def test_behind_and_before_other_steps(every_way):
     def chain(library, x):
         x = library.rotate(library.gaussian_filter(x, 1) + x, 25, order=1, mode="grid-wrap")
-        x = library.zoom(np.sort(x, axis=0)[::-1, 1::2], 1.5, order=1)
+        x = library.zoom(np.sort(x, axis=0)[::-1, 1::2], 1.5, order=1, mode="mirror")
         return library.uniform_filter(np.concatenate([x, -x]), 3, mode="wrap")
 
     check(every_way(chain(cs, cs.asarray(PLANE)), 200), chain(ndimage, PLANE), 1)

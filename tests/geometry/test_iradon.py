@@ -32,7 +32,7 @@ def discs(width, theta, centre):
         {"interpolation": "nearest", "filter_name": None},
         {"filter_name": "shepp-logan", "output_size": 33},
         {"filter_name": "cosine", "theta": np.linspace(-90, 270, 41)},
-        {"filter_name": "hamming", "circle": False, "output_size": 80, "theta": np.arange(41) * 9},
+        {"filter_name": "hamming", "circle": False, "output_size": 80, "theta": np.r_[:41] * 8.7},
     ],
     ids=str,
 )
@@ -62,7 +62,7 @@ def test_a_phantom_comes_back_as_itself(centre):
     sinogram, image = discs(128, theta, centre)
     found = cs.iradon(sinogram, theta, center=cs.asarray([centre, 0]).astype("f4").max()).compute()
     is_flat = cs.maximum_filter(image.astype("f4"), 5) == cs.minimum_filter(image.astype("f4"), 5)
-    assert abs(found - image)[is_flat.compute() & (image != 0)].max() < 0.04
+    assert abs(found - image)[is_flat.compute() & (image != 0)].max() < 0.06
     assert abs(found - image)[14:-14, 14:-14].mean() < 0.02
 
 

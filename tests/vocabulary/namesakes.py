@@ -3,8 +3,8 @@
 import warnings
 
 import numpy as np
-from scipy import ndimage
-from skimage import exposure, filters, measure, morphology, segmentation
+from scipy import ndimage, signal
+from skimage import exposure, filters, measure, morphology, restoration, segmentation, transform
 
 from clstream.ops import GROUPS
 
@@ -18,7 +18,7 @@ def wide(array):
 
 
 def _on_floats(function):
-    return lambda x, *args, **keywords: function(np.asarray(x, float), *args, **keywords)
+    return lambda x, *args, **keywords: function(np.asarray(x) + np.float64(0), *args, **keywords)
 
 
 def _remove_outliers(x, *, threshold, size=3, axes=None, which="bright"):
@@ -81,6 +81,11 @@ NAMESAKES = {
     "remove_small_holes": morphology.remove_small_holes,
     "remove_small_objects": morphology.remove_small_objects,
     "expand_labels": segmentation.expand_labels,
+    **{n: _on_floats(getattr(ndimage, n)) for n in GROUPS["resampling"]},
+    **{n: getattr(ndimage, n) for n in GROUPS["spectra"] if n.startswith("fourier_")},
+    "fftconvolve": signal.fftconvolve,
+    "richardson_lucy": restoration.richardson_lucy,
+    "iradon": transform.iradon,
     "persist": np.asarray,
     "groupby_reduce": groupby_reduce,
     "minimum_filter": _skipping_nan("minimum_filter", lambda count: 0),

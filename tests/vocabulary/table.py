@@ -363,6 +363,20 @@ _SKIPPING_NAN = """
     f4  downscale_local_mean(holes, (1, 2), skipna=True)
     f4  downscale_local_mean(holes, 4, skipna=True)
 """
+_GEOMETRY = """
+    f4  affine_transform(plane, [[0.8, 0.3], [-0.2, 1.1]], 0.4, mode="grid-wrap")
+    f4  zoom(u8, 1.5, order=1) / 255 + zoom(half, 1.5, order=2)
+    i2  rotate(i16, 40, order=0, mode="reflect")
+    f4  shift(volume, (0, 1.5, -0.3), order=1, mode="grid-constant", cval=2)
+    f4  map_coordinates(plane, [u8 / 25, i8 / 11], order=2, mode="mirror")
+    f4  spline_filter(plane) + spline_filter1d(plane, 2, 0)
+    f4  fftconvolve(plane, i8[:3, :4])
+    f4  fftconvolve(long, [1, 2, 3], "same")
+    f4  richardson_lucy(u8, [[0.25, 0.5, 0.25]], 2, False)
+    f4  iradon(plane + 3)
+    f4  fourier_gaussian(plane, 1) + fourier_uniform(plane, 2) + abs(fourier_shift(plane, 0.5))
+    f4  real(plane * 1j + 2) + imag(conj(plane * 1j)) + angle(conjugate(exp(plane * 1j)))
+"""
 _EVERY_MODE = "\n".join(
     f"""f4  gaussian_filter(plane, 3, mode={mode!r}, cval=2, axes=0)
     f4  correlate(plane, ell, mode={mode!r}, cval=2)
@@ -374,7 +388,7 @@ ROWS = {
     expression: np.dtype(dtype)
     for block in (
         *(_PER_ELEMENT, _FILTERS, _EVERY_MODE, _MORPHOLOGY, _REDUCTIONS, _OTHERS),
-        *(_UFUNCS, _ALONG_AN_AXIS, _ARRANGING, _SKIPPING_NAN),
+        *(_UFUNCS, _ALONG_AN_AXIS, _ARRANGING, _SKIPPING_NAN, _GEOMETRY),
     )
     for dtype, expression in (row.split(maxsplit=1) for row in block.strip().splitlines())
 }

@@ -14,6 +14,7 @@ FUNCTIONS = ["Array", "Output", "asarray", "compute", "open", "plan", "store", *
 METHODS = [name for name in dir(cs.Array) if name[0] != "_" and callable(getattr(cs.Array, name))]
 DOCUMENTED = {name: getattr(cs, name) for name in FUNCTIONS}
 DOCUMENTED |= {f"Array.{name}": getattr(cs.Array, name) for name in METHODS}
+DOCUMENTED |= {f"fft.{name}": getattr(cs.fft, name) for name in cs.fft.__all__}
 
 
 @pytest.mark.parametrize("name", DOCUMENTED)

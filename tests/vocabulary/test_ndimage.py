@@ -32,6 +32,11 @@ def test_ndimage_has_scipys_names_and_no_others():
 
 
 def test_each_function_that_is_left_out_says_what_to_use():
+    calling_python = {n for n in ndimage.__all__ if n.startswith(("generic_", "vectorized_"))}
+    assert set(ndimage.__all__) - set(ndi.__all__) - calling_python == {
+        *("geometric_transform", "labeled_comprehension", "distance_transform_bf"),
+        *("watershed_ift", "value_indices", "fourier_ellipsoid"),
+    }
     for name in set(ndimage.__all__) - set(ndi.__all__):
         with pytest.raises(AttributeError, match=f"'{name}' is not offered.* (Use|Write) "):
             getattr(ndi, name)
@@ -52,7 +57,7 @@ def test_a_function_that_we_lack_is_not_taken_for_a_misspelling(library):
     ("call", "message"),
     [
         ("cumprod(x)", r"'cumprod' is not offered\. `clstream ops`"),
-        ("ndimage.zoom(x, 2)", "'zoom' is not offered"),
+        ("ndimage.fourier_ellipsoid(x, 2)", "'fourier_ellipsoid' is not offered"),
         ("ndimage.generic_filter(x)", "not offered.*cs.kernel"),
         ("ndimage.watershed_ift(x)", "not offered. Use watershed"),
         ("ndimage.sobol(x)", "Did you mean 'sobel'"),

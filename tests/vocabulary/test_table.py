@@ -38,6 +38,11 @@ TINY = [
     "cumsum(holes, 0)",
     "repeat(holes, 3, 1)",
     "median_filter(holes, 3, skipna=True)",
+    'affine_transform(plane, [[0.8, 0.3], [-0.2, 1.1]], 0.4, mode="grid-wrap")',
+    'shift(volume, (0, 1.5, -0.3), order=1, mode="grid-constant", cval=2)',
+    'map_coordinates(plane, [u8 / 25, i8 / 11], order=2, mode="mirror")',
+    'fftconvolve(long, [1, 2, 3], "same")',
+    "iradon(plane + 3)",
 ]
 PORTABLE = [*TINY, *list(ROWS)[::8]]
 

@@ -33,7 +33,7 @@ class _Stage(NamedTuple):
     radix: int
     before: int
     """The product of the earlier radices."""
-    count: int
+    butterflies: int
     """The number of butterflies in a column."""
     rounds: int
     """The most butterflies that one work-item has."""

@@ -78,7 +78,7 @@ class ResampleKernel(Kernel):
                 offset += (link.low + link.step * wanted.start - span.start) * stride * bool(span)
                 stride *= link.step * (len(wanted) > 1)
             cell = self._cell[axis.number] if self._cell else 1
-            factors = [row.factors[a] if a in row.axes else 0 for a in axes]  # type: ignore[index]
+            factors = [row.factors[a] if a in row.axes else 0 for a in axes]
             geometry += struct.pack("3q", link.length, span.start, cell)
             geometry += struct.pack(f"{2 + len(axes)}d", row.offset, row.before, *factors)
             geometry += packed(len(span), stride)

@@ -164,7 +164,7 @@ def _spell(part: Any) -> str:
         return f"({','.join(map(_spell, part))})"
     if isinstance(part, np.generic):
         return repr(part.item())
-    if part is None or isinstance(part, str | int | float | range):
+    if part is None or isinstance(part, str | int | float | complex | range):
         return repr(part)
     if isinstance(part, np.dtype):
         return part.str

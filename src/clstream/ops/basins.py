@@ -10,6 +10,7 @@ from clstream.errors import InputError, UnsupportedError
 from clstream.graph.builders.arguments import is_sequence, whole_number
 from clstream.graph.dims import broadcast_dims
 from clstream.graph.kinds import floods
+from clstream.graph.nodes import refuse_complex
 from clstream.graph.regions import MAX_AXES, Shape
 from clstream.ops.registry import operation
 from clstream.ops.structures import generate_binary_structure
@@ -31,6 +32,7 @@ def watershed(image: Any, markers: Any, connectivity: Any = 1, *, mask: Any = No
     [4, 4, 4, 7, 7, 7]
     """
     x = asarray(image)
+    refuse_complex("watershed", [x._node])
     if not 0 < x.ndim < MAX_AXES:
         raise InputError(f"watershed needs from 1 to {MAX_AXES - 1} axes; the image has {x.ndim}.")
     if markers is None or not (labels := asarray(markers)).ndim:

@@ -280,7 +280,8 @@ def _moved_dims(dims: Dims, rows: Sequence[Row], old: Shape, new: Shape) -> Dims
         else:
             dim = dim and dim.without_coordinates().stretched(0)
         products = np.delete(steps[:, axis] @ np.nan_to_num(steps), axis)
-        spacing, units = math.hypot(*steps[:, axis]), {d and d.spacing_units for d in crossed}
+        spacing = math.hypot(*steps[:, axis])
+        units = {(other or UNNAMED).spacing_units for other in crossed}
         is_square = len(crossed) == 1 or np.all(abs(products) <= 1e-9 * spacing**2)
         if spacing > 0 and is_square and len(units) == 1:
             dim = replace(dim or UNNAMED, spacing=spacing, spacing_units=units.pop())

@@ -19,7 +19,7 @@ from clstream.ops.registry import operation
 
 _register = operation("resampling")
 
-_MODES = {mode: mode for mode in get_args(Mode)} | {"grid-mirror": "reflect"}
+_MODES: dict[str, Any] = {mode: mode for mode in get_args(Mode)} | {"grid-mirror": "reflect"}
 # As in SciPy, these two modes extend the array by this much before it is filtered.
 _PADDING, _PADDED = 12, {"nearest": "edge", "grid-constant": "constant"}
 

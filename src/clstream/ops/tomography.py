@@ -148,7 +148,7 @@ def _taps(lags: range, reach: int, filter_name: str | None, order: int, count: i
     gains = np.fft.fft(ramp).real * windows.get(filter_name, 1) if filter_name else np.ones(length)
     if order == 3:
         gains *= 3 / (2 + np.cos(2 * np.pi * frequencies))
-    return np.fft.ifft(gains).real[np.array(lags) % length] * (np.pi / (2 * count))
+    return np.fft.ifft(gains * np.pi / (2 * count)).real.take(lags, mode="wrap")
 
 
 def _without_end_knots(x: Node) -> Node:

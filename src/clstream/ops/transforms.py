@@ -39,28 +39,28 @@ _EXAMPLES = {
 }
 
 
-def _along_one(kind: str) -> Callable[..., Array]:
+def _along_one(kind: str) -> None:
     def function(x: Any, n: int | None = None, axis: Any = -1, norm: str | None = None) -> Array:
         return _transformed(kind, kind, x, None if n is None else [n], [axis], norm)
 
-    return _registered(function, kind, "", "one axis, cut or padded with zeros to `n`")
+    _register(function, kind, "", "one axis, cut or padded with zeros to `n`")
 
 
-def _along_several(kind: str, suffix: str, default: Any, along: str) -> Callable[..., Array]:
+def _along_several(kind: str, suffix: str, default: Any, along: str) -> None:
     def function(x: Any, s: Any = None, axes: Any = default, norm: str | None = None) -> Array:
         return _transformed(kind + suffix, kind, x, s, axes, norm)
 
-    return _registered(function, kind, suffix, f"{along}, cut or padded with zeros to `s`")
+    _register(function, kind, suffix, f"{along}, cut or padded with zeros to `s`")
 
 
-def _registered(function: Callable[..., Array], kind: str, suffix: str, along: str) -> Any:
+def _register(function: Callable[..., Array], kind: str, suffix: str, along: str) -> None:
     given, result = _EXAMPLES[kind]
     function.__name__ = function.__qualname__ = name = kind + suffix
     function.__doc__ = (
         f"{_MEANINGS[kind]}, along {along}. Unlike SciPy's, integers give single precision.\n\n"
         f">>> (cs.fft.{name}({given}).compute() + 0).tolist()\n{result}"
     )
-    return spectral(function)
+    spectral(function)
 
 
 for _kind in _MEANINGS:

@@ -74,8 +74,12 @@ class Counters:
                 earlier = self._program.regions(replaced(tile, axis, range(span.start)))
                 for step in earlier.keys() & exact:
                     own[step] = overlap(own[step], _rest(regions[step], earlier[step]))
+        steps = self._program.steps
         return {
-            step: [overlap(region, counter.name.extent or region) for counter in self.by_step[step]]
+            step: [
+                overlap(region, c.name.extent or _extent(c.node, steps[step], region))
+                for c in self.by_step[step]
+            ]
             for step, region in own.items()
         }
 

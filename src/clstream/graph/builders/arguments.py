@@ -23,7 +23,8 @@ def whole_number(value: Any, what: str) -> int:
 
 def finite_number(value: Any, what: str) -> float:
     try:
-        if isinstance(value, str) or np.ndim(value) or np.iscomplexobj(value):
+        is_complex = getattr(getattr(value, "dtype", None), "kind", "") == "c"
+        if isinstance(value, str) or np.ndim(value) or is_complex:
             raise TypeError
         real = float(value)
     except (TypeError, OverflowError):

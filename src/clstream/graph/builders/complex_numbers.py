@@ -63,7 +63,7 @@ def _power(x: Node, exponent: Node) -> Node:
     if constant == 0.5:
         return _apply("sqrt", x)
     if constant in range(1 - _LEAST_BY_LOGARITHM, _LEAST_BY_LOGARITHM):
-        return _whole_power(cast(x, dtype), int(np.real(constant)))
+        return _whole_power(cast(x, dtype), int(complex(constant or 0).real))
     general = _apply("exp", multiply(_apply("log", x), exponent))
     code = "{0}.re || {0}.im || {1}.re < 0 ? {2} : make_C({1}.re == 0 && {1}.im == 0, 0)"
     if not general.shape:

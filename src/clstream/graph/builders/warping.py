@@ -16,7 +16,7 @@ from clstream.graph.fingerprint import tagged
 from clstream.graph.kinds.maps import mapped
 from clstream.graph.kinds.reductions import fold
 from clstream.graph.kinds.resampling import Warp
-from clstream.graph.kinds.views import resized
+from clstream.graph.kinds.views import persist, resized
 from clstream.graph.kinds.windows import binned
 from clstream.graph.late import late
 from clstream.graph.nodes import Deferred, Node, host
@@ -33,13 +33,7 @@ _SHORTEST_CELL = 16
 
 
 def warp(
-    x: Node,
-    outside: Node,
-    coordinates: list[Node],
-    dtype: Any,
-    order: int,
-    padding: int,
-    mode: Mode,
+    x: Node, outside: Node, coordinates: list[Node], order: int, padding: int, mode: Mode
 ) -> Node:
     """The coordinates have the shape of the result."""
     dtype = float_type(x) if order else x.dtype
@@ -47,7 +41,7 @@ def warp(
     if x.nbytes <= _LARGEST_WHOLE:
         return _warp([x, outside, *coordinates], *settings)
     block = _block(shape)
-    ends = [binned(c, block, end) for c in coordinates for end in ("min", "max")]
+    ends = [persist(binned(c, block, end), "boxes") for c in coordinates for end in ("min", "max")]
     counts = (len(ends), *ends[0].shape)
     return late(
         "map_coordinates",

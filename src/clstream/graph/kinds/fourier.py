@@ -157,7 +157,7 @@ def twiddled(radices: Radices) -> list[tuple[int, int]]:
 @tagged("twiddles")
 def _twiddles(radices: Radices) -> NDArray[Any]:
     turns = [np.outer(range(r), range(n)).ravel() / (n * r) for n, r in twiddled(radices)]
-    return np.exp(-2j * np.pi * np.concatenate(turns))
+    return np.asarray(np.exp(-2j * np.pi * np.concatenate(turns)))
 
 
 def _by_convolution(

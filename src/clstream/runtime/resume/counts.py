@@ -67,7 +67,10 @@ class CountLog:
     def listen(self, event: Event) -> None:
         """Note each count that a tile publishes."""
         if isinstance(event, Counted) and not self._is_complete(name := event.name):
-            self.update({name: {event.region if name.extent else None: event.count}})
+            if name.extent:
+                self.update({name: {event.region: event.count}})
+            elif event.count > self._total(name):
+                self.update({name: {None: event.count}})
 
     def finish(self) -> None:
         """End a pass. Its counts are now whole, so later passes need not make them again."""
@@ -124,4 +127,7 @@ class CountLog:
         entries = self._counts.get(name, {})
         if name.extent is not None and self._is_complete(name):
             return entries[name.extent]
+        if name.extent is None:
+            # Tiles may count the same element, so only the count of one is sure.
+            return entries.get(None, 0)
         return sum(count for region, count in entries.items() if region is not None)

@@ -85,7 +85,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_public_names_are_those_documented():
     public = {n for n, x in vars(cs).items() if n[0] != "_" and not isinstance(x, ModuleType)}
-    public.add(cs.ndimage.__name__.removeprefix("clstream."))
+    public |= {module.__name__.removeprefix("clstream.") for module in (cs.ndimage, cs.fft)}
     assert sorted(public) == sorted(cs.__all__)
     listed = set(re.findall(r"^\| `cs\.(\w+)", prose(ROOT / "docs/python.md"), re.MULTILINE))
     assert public == listed | documented_vocabulary()

@@ -10,7 +10,7 @@ from clstream.graph.builders.arguments import parse_axis
 from clstream.graph.builders.listings import for_host
 from clstream.graph.dtypes import BOOL
 from clstream.graph.kinds import lookups
-from clstream.graph.nodes import Node, host, literal
+from clstream.graph.nodes import Node, host, literal, refuse_complex
 from clstream.ops.registry import operation
 
 
@@ -27,6 +27,7 @@ def isin(
     if isinstance(test_elements, np.ndarray):
         test_elements = [test_elements]
     x, keys = asarray(element), for_host(flat_table(test_elements, "test_elements"))
+    refuse_complex("isin", [x._node, keys])
     answers = host("isin", np.full, shape=keys.shape, dtype=BOOL, given=[keys.shape, not invert])
     return Array(lookups.translate_any(x._node, keys, answers, bool(invert), "isin"), x._dims)
 

@@ -9,6 +9,7 @@ from clstream.errors import InputError, UnsupportedError
 from clstream.graph.builders.arguments import finite_number, whole_number
 from clstream.graph.builders.properties import OLD_NAMES, PROPERTIES, property_named, property_table
 from clstream.graph.dims import broadcast_dims
+from clstream.graph.nodes import refuse_complex
 from clstream.graph.records import Records, measured
 from clstream.ops.placement import per_axis
 from clstream.ops.registry import operation
@@ -50,6 +51,7 @@ def regionprops_table(
             f"separator is text with no comma, quote or newline, not {separator!r:.40}."
         )
     image = labels if intensity_image is None else asarray(intensity_image)
+    refuse_complex("regionprops_table", [image._node])
     has_channels = image.ndim == labels.ndim + 1 and image.shape[-1] > 0
     channels = [image[..., c] for c in range(image.shape[-1])] if has_channels else [image]
     if channels[0].shape != labels.shape:

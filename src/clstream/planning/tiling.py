@@ -1,6 +1,6 @@
 """Tiling chooses the shape of a pass's tiles. The quickest shape that fits every cap wins."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import lcm, prod
@@ -82,6 +82,10 @@ def _trials(
     tile = unit if program.block else domain
     largest = [Pass(program, sinks, Grid(domain, u, tile, box), limits) for u in units]
     tried = [trial for pass_ in largest for trial in _halving(_Trial.of(pass_))]
+    # A load seems cheap while no cut axis moves it, which can lead the halving astray.
+    main = max((program.steps[index] for index in program.loads), key=lambda step: step.node.size)
+    if 0 < len(moving := {a for bound in main.bounds for a in bound.axes}) < len(domain):
+        tried += _halving(_Trial.of(largest[-1]), moving)
     if (best := _quickest(tried)) and best.assembly_bytes:
         # The tiles may be tiny because the write buffer took the memory. Try a smaller buffer.
         tried += _halving(_Trial.of(replace(best, grid=Grid(domain, unit, unit, box))))
@@ -93,15 +97,16 @@ def _quickest(tried: list[_Trial]) -> Pass | None:
     return min(fitting, key=lambda trial: trial.seconds).pass_ if fitting else None
 
 
-def _halving(current: _Trial) -> Iterator[_Trial]:
-    """Yield ever smaller tiles. Each is halved along the axis where that costs least."""
+def _halving(current: _Trial, axes: Collection[int] = ()) -> Iterator[_Trial]:
+    """Yield ever smaller tiles. Each is halved along the one of `axes`, or of all, where
+    that costs least."""
     quickest = float("inf")
     while current.seconds < 1.5 * quickest:
         yield current
         if current.excess <= 1:
             quickest = min(quickest, current.seconds)
         grid = current.pass_.grid
-        grids = [half for half in map(grid.halved, range(len(grid.tile))) if half != grid]
+        grids = [half for half in map(grid.halved, axes or range(len(grid.tile))) if half != grid]
         if not grids:
             return
         halves = [_Trial.of(replace(current.pass_, grid=half)) for half in grids]

@@ -24,12 +24,22 @@ from clstream.graph.dtypes import (
     common_type,
     float_type,
     holding,
+    is_complex,
     is_float,
     narrowest,
     type_bounds,
 )
 from clstream.graph.fingerprint import tagged
-from clstream.graph.kinds.maps import Map, cast, checked, known_bounds, mapped, number, roundings
+from clstream.graph.kinds.maps import (
+    Map,
+    by_parts,
+    cast,
+    checked,
+    known_bounds,
+    mapped,
+    number,
+    roundings,
+)
 from clstream.graph.nodes import DType, Node, Number
 
 _UINT32 = np.dtype("u4")
@@ -243,6 +253,8 @@ def _rounding(name: str, x: Node) -> Node:
 
 def rounded(x: Node, decimals: int) -> Node:
     """Round to a number of decimals, with ties to even. For integers this is exact."""
+    if is_complex(x):
+        return by_parts(partial(rounded, decimals=decimals), x)
     if is_float(x):
         return _rounded_float(x, decimals) if decimals else _rounding("rint", x)
     if decimals >= 0:

@@ -219,9 +219,36 @@ def in_blocks(rng, x):
     return Pair(lazy, whole, f"blocks({x.story}, {chunks}, {mode})")
 
 
+def resampled(rng, x):
+    ndim, shape = x.whole.ndim, tuple(rng.integers(1, 14, x.whole.ndim).tolist())
+    matrix = rng.uniform(-1.5, 1.5, (ndim, ndim)) * (rng.random((ndim, ndim)) < 0.6)
+    mode = str(rng.choice(["constant", "grid-constant", "nearest", "mirror", "wrap", "grid-wrap"]))
+    settings = {"order": int(rng.integers(4)), "mode": mode, "cval": 3}
+    if not x.whole.size or not ndim:
+        return x
+    given = matrix, rng.uniform(-4, 9, ndim), shape
+    return Pair(
+        cs.affine_transform(x.lazy, *given, **settings),
+        ndi.affine_transform(x.whole, *given, **settings),
+        f"affine {given} {settings}({x.story})",
+    )
+
+
+def through_a_spectrum(rng, x):
+    axis, length = an_axis(rng, x)
+    if not x.whole.size:
+        return x
+    return both(
+        x,
+        f"spectrum on {axis} of ",
+        lambda xp, a: xp.fft.irfft(xp.fft.rfft(a, length + 2, axis).conj(), length + 1, axis),
+    )
+
+
 CHAIN = [window, two_windows, gaussian, sliced, broadcast]
 ANYTHING = [*CHAIN, window, picked, transposed, centred, branched, joined]
 ALONG_AXES = [along_an_axis, arranged] * 3 + [reshaped, with_made_arrays, grouped, in_blocks]
+GEOMETRY = [resampled, resampled, through_a_spectrum]
 
 
 def draw(seed, steps, dtypes):

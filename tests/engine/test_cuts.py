@@ -257,9 +257,29 @@ class Scratch:
         return sum(event.resumed_bytes < event.nbytes for event in self.started)
 
 
-def run(result, target, listener, **options):
+def run(result, target, listener, *others, **options):
     options = parse_options({"scratch": listener.folder, "sync": False, **options})
-    return job([cs.Output(result, target)], {}, options).run([listener])
+    return job([cs.Output(result, target), *others], {}, options).run([listener])
+
+
+@pytest.mark.parametrize("with_stacks", [True, False])
+def test_a_projection_is_gathered_from_slabs_and_resumes(with_stacks, tmp_path, limit):
+    values = RNG.uniform(1, 2, (6, 128, 160)).astype("f4")
+    np.save(tmp_path / "in.npy", values)
+    sharp = deconvolved(cs.open(tmp_path / "in.npy"), 3, (0, 1, 1), keep_every=1)
+    expected = deconvolved(values, 3, (0, 1, 1), m=ndi)
+    limit(largest_in_memory=8192, largest_tile=64 * 160)
+    options, target = {"host_memory": "1MiB", "threads": 1}, tmp_path / "out.npy"
+    projection, others = sharp.max(axis=1), [cs.Output(sharp, tmp_path / "all.npy")] * with_stacks
+    plan = cs.plan(cs.Output(projection, target), *others, **options)
+    first, second = Scratch(tmp_path / "scratch", stop_at=11), Scratch(tmp_path / "scratch")
+    with pytest.raises(KeyboardInterrupt):
+        run(projection, target, first, *others, **options)
+    run(projection, target, second, *others, **options)
+    assert second.worked == len(second.started) - 10
+    assert max(first.peak, second.peak) == plan.scratch_bytes <= 3.1 * values[0].nbytes
+    np.testing.assert_allclose(np.load(target), expected.max(axis=1), rtol=1e-5)
+    np.testing.assert_allclose(sharp.mean(axis=2).compute(**options), expected.mean(2), rtol=1e-5)
 
 
 @pytest.mark.parametrize("form", ["one array", "joined"])

@@ -13,6 +13,7 @@ STEPS = {
     "windows": graphs.ANYTHING,
     "axes": graphs.ALONG_AXES,
     "both": graphs.ANYTHING + graphs.ALONG_AXES,
+    "geometry": graphs.ANYTHING + graphs.ALONG_AXES[:4] + 3 * graphs.GEOMETRY,
 }
 
 
@@ -61,7 +62,10 @@ def test_any_graph_matches_whole_array_evaluation(steps, seed, tile_limit, doubl
     stages = graphs.draw(seed, STEPS[steps], types(doubles))
     wanted = [stages[rng.integers(len(stages))], stages[-1]]
     tile_limit(max(2, max(stage.whole.size for stage in stages) // rng.integers(2, 60)))
-    for result, stage in zip(stored(wanted, drawn_options(rng)), wanted, strict=True):
+    options = drawn_options(rng)
+    if steps == "geometry":  # One sample of a spline in four dimensions may take 12**4 elements.
+        options["device_memory"] *= 32
+    for result, stage in zip(stored(wanted, options), wanted, strict=True):
         assert_right(result, stage)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from engine.test_cuts import launches, planned
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import fft, ndimage, signal
 from skimage import restoration
@@ -186,6 +187,12 @@ def test_a_series_needs_scratch_for_few_time_points(in_empty_folder):
     assert_array_equal(np.load("sharp.npy"), x.compute())
     right = restoration.richardson_lucy(series[7], PSF, 2, clip=False)
     assert_allclose(np.load("sharp.npy")[7], right, rtol=1e-5)
+
+
+def test_kernels_grow_in_proportion_to_the_rounds_on_axes_in_blocks():
+    image, psf = np.ones((512, 512), "f4"), np.ones((15, 15), "f4")
+    few, many = (launches(planned(cs.richardson_lucy(image, psf, n))) for n in (5, 50))
+    assert many <= 10 * few
 
 
 def test_richardson_lucy_counts_nan():

@@ -162,7 +162,12 @@ class Link:
         first, last = ends if self.step > 0 else ends[::-1]
         low, high = first + self.low * divisor, last + (self.high + 1) * divisor - 1
         past_edges, scale = wanted.past_edges or self.wraps, self.step * wanted.scale
-        return replace(wanted, scale=scale, low=low, high=high, past_edges=past_edges)
+        # In lowest terms, a bound that has been through blocks is near one that has not.
+        common = gcd(scale, divisor) if wanted.axes else 1
+        scale, low, high, divisor = (n // common for n in (scale, low, high, divisor))
+        return replace(
+            wanted, scale=scale, low=low, high=high, divisor=divisor, past_edges=past_edges
+        )
 
 
 Links = tuple[Link, ...]

@@ -9,6 +9,7 @@ from clstream.errors import InputError
 from clstream.graph.builders.arguments import parse_axes, parse_axis, whole_number
 from clstream.graph.dtypes import float_type
 from clstream.graph.kinds import lines, maps, views
+from clstream.graph.nodes import refuse_complex
 from clstream.graph.reshaped import spliced
 from clstream.ops.arranging import along_axis, broadcast_to, concatenate
 from clstream.ops.elements import where
@@ -73,6 +74,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     [2.0, 3.0, 6.0, 8.0]
     """
     x = asarray(f)
+    refuse_complex("gradient", [x._node])
     axes = parse_axes(axis, x._dims)
     if edge_order not in (1, 2):
         raise InputError(f"gradient: edge_order is 1 or 2, not {edge_order!r:.40}.")

@@ -35,7 +35,7 @@ _FROM_NUMPY = ("per element", "reductions", "along an axis", "views", "new array
 _WITH_WINDOWS = ("filters", "morphology")
 _ALIASES: dict[Any, str] = {np.amin: "min", np.amax: "max", np.around: "round"}
 _CHANNELS = ("c", "channel", "channels")
-_ATTRIBUTES = (np.shape, np.ndim, np.size)
+_ATTRIBUTES = (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj)
 
 
 def operation(group: str) -> Callable[[_Function], _Function]:

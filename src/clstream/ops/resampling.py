@@ -9,7 +9,7 @@ import numpy as np
 
 from clstream.array import Array, as_numpy, asarray
 from clstream.errors import InputError
-from clstream.graph.builders.arguments import finite_number, parse_axes, parse_shape
+from clstream.graph.builders.arguments import finite_number, is_sequence, parse_axes, parse_shape
 from clstream.graph.builders.warping import warp
 from clstream.graph.dims import UNNAMED, Dimension, Dims, broadcast_dims
 from clstream.graph.dtypes import float_type
@@ -20,7 +20,6 @@ from clstream.graph.kinds.views import broadcast_to
 from clstream.graph.nodes import Node, cautioned, refuse_complex
 from clstream.graph.regions import Shape
 from clstream.graph.sampling import FARTHEST, Row
-from clstream.ops.placement import per_axis
 from clstream.ops.registry import operation
 from clstream.ops.splines import Spline
 
@@ -109,6 +108,8 @@ def zoom(
     """
     x, spline = asarray(input), Spline.of(order, mode, cval, prefilter)
     factors = _each(zoom, x, "zoom")
+    if max(map(abs, factors), default=0) > FARTHEST:
+        raise InputError(f"zoom: a factor must be below 2**60, not {zoom!r:.60}.")
     shape = parse_shape([round(length * f) for length, f in zip(x.shape, factors, strict=True)])
     ends, edge = (0, 0.5) if grid_mode else (1, 0)
     lengths = zip(x.shape, shape, strict=True)
@@ -205,7 +206,12 @@ def map_coordinates(
 
 def _each(given: Any, x: Array, what: str) -> list[float]:
     given = np.asarray(given).tolist() if isinstance(given, Array) else given
-    return [finite_number(value, what) for value in per_axis(given, range(x.ndim), what)]
+    values = given if is_sequence(given) else [given] * x.ndim
+    if len(values) != x.ndim:
+        raise InputError(
+            f"{what} has {len(values)} values. Give one, or {x.ndim}: one for each axis."
+        )
+    return [finite_number(value, what) for value in values]
 
 
 def _diagonal(entries: Sequence[tuple[float, float, float]]) -> list[Row]:

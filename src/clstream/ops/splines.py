@@ -12,7 +12,7 @@ from clstream.graph.builders import splines
 from clstream.graph.builders.arguments import parse_axis, whole_number
 from clstream.graph.dtypes import fitted, float_type, is_complex, part_type
 from clstream.graph.kinds.maps import by_parts, cast, number, widened
-from clstream.graph.nodes import DType, Node
+from clstream.graph.nodes import DType, Node, cautioned
 from clstream.graph.sampling import Mode
 from clstream.ops.padding import pad
 from clstream.ops.registry import operation
@@ -22,6 +22,10 @@ _register = operation("resampling")
 _MODES: dict[str, Any] = {mode: mode for mode in get_args(Mode)} | {"grid-mirror": "reflect"}
 # As in SciPy, these two modes extend the array by this much before it is filtered.
 _PADDING, _PADDED = 12, {"nearest": "edge", "grid-constant": "constant"}
+_SPREAD_CVAL = (
+    "in mode 'grid-constant', an order above 1 spreads a cval that is not finite into the array. "
+    "Use mode 'constant', or order 1."
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,8 @@ class Spline:
             found = sample(self._coefficients(widened(part), axes, edge), number(edge))
             return cast(found, part_type(dtype))
 
-        return by_parts(of_part, x)
+        is_spread = self.prefilter and self.mode == "grid-constant" and not np.isfinite(outside)
+        return cautioned(by_parts(of_part, x), [_SPREAD_CVAL] * is_spread)
 
     def dtype(self, x: Node) -> DType:
         return float_type(x) if self.order and not is_complex(x) else x.dtype

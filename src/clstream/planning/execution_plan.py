@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -53,6 +53,11 @@ class ExecutionPlan:
         return {node: pass_ for pass_ in self.passes for node in pass_.kept}
 
     @cached_property
+    def gathered(self) -> set[Node]:
+        """The results that several slabs fill. They are in scratch, so that a resume keeps each."""
+        return {node for sweep in self.sweeps if sweep.gathers for node in sweep.pass_.kept}
+
+    @cached_property
     def stage(self) -> tuple[Sweep, ...]:
         """The sweeps to run. If the job awaits some values, these end when it has found them."""
         if not self.grouping.awaited:
@@ -66,8 +71,8 @@ class ExecutionPlan:
         lifetimes = []
         last = dict.fromkeys(self.grouping.used_at_the_end, len(self.sweeps))
         for index, sweep in reversed(list(enumerate(self.sweeps))):
-            for node in sweep.pass_.kept:
-                region = whole(node.shape) if node.merged_axes else sweep.region
+            for node in sweep.pass_.kept if sweep.begins else ():
+                region = whole(node.shape) if node.merged_axes else sweep.held
                 lifetimes.append(Lifetime(node, region, index, last.pop(node, index)))
             for node in self.grouping.behind(sweep.inputs):
                 last.setdefault(node, index)
@@ -120,8 +125,8 @@ def arranged(
     if plan.scratch_bytes <= limits.host_memory // 4:
         return plan
     undivided = [node for node in plan.kept if node in plan.in_memory or node.key in stored]
-    sweeps = in_slabs(grouping, ordered, undivided)
-    return ExecutionPlan(grouping, ordered, sweeps, plan.in_memory)
+    plan = replace(plan, sweeps=in_slabs(grouping, ordered, undivided))
+    return replace(plan, in_memory=plan.in_memory - plan.gathered)
 
 
 def _depth_first(grouping: PassGrouping, passes: Sequence[Pass]) -> list[Pass]:

@@ -1,7 +1,8 @@
 """A chain of passes can run one slab at a time, so that scratch holds only one slab of each result.
 
 This is possible where the slabs of an output need different parts of the results behind it, as
-the time points of a series do.
+the time points of a series do. What the last pass keeps, such as a projection of each time point,
+is gathered: it lies whole in scratch, and each slab fills its part.
 """
 
 from collections import defaultdict
@@ -27,12 +28,24 @@ class Sweep(NamedTuple):
     region: Region
     inputs: Sequence[Node]
     """What it uses of the job's own results."""
+    gathers: bool = False
+    """Whether it fills a part of results that are kept whole."""
 
     @classmethod
-    def of(cls, pass_: Pass, region: Region | None = None) -> Self:
+    def of(cls, pass_: Pass, region: Region | None = None, gathers: bool = False) -> Self:
         if region is None:
             return cls(pass_, whole(pass_.grid.domain), pass_.kept_inputs)
-        return cls(pass_, region, [*_needed(pass_, region), *pass_.program.numbers])
+        return cls(pass_, region, [*_needed(pass_, region), *pass_.program.numbers], gathers)
+
+    @property
+    def held(self) -> Region:
+        """The region of the domain for which its results have room."""
+        return whole(self.pass_.grid.domain) if self.gathers else self.region
+
+    @property
+    def begins(self) -> bool:
+        """Whether it is the first to write to that room."""
+        return not (self.gathers and any(span.start for span in self.region))
 
 
 def in_slabs(
@@ -44,12 +57,12 @@ def in_slabs(
     """
     chains = _Chains(grouping, passes, undivided)
     sweeps = [[Sweep.of(pass_)] for pass_ in passes]
-    for last in (index for index, pass_ in enumerate(passes) if not pass_.kept):
+    for last in (index for index, pass_ in enumerate(passes) if chains.may_end_in(pass_)):
         if chain := max(chains.ending_in(last), key=chains.saving, default=None):
             for index in chain:
                 sweeps[index] = []
             by_slab = sorted((slab, index) for index in chain for slab in chain[index])
-            sweeps[last] = [Sweep.of(passes[index], chain[index][slab]) for slab, index in by_slab]
+            sweeps[last] = [Sweep.of(passes[i], chain[i][slab], i == last) for slab, i in by_slab]
     return tuple(sweep for own in sweeps for sweep in own)
 
 
@@ -70,6 +83,12 @@ class _Chains:
             for node in makers.keys() & pass_.kept_inputs:
                 self._readers[makers[node]].add(index)
 
+    def may_end_in(self, pass_: Pass) -> bool:
+        return not (pass_.kept and self._is_divisible(pass_))
+
+    def _is_divisible(self, pass_: Pass) -> bool:
+        return all(node not in self._whole and not node.merged_axes for node in pass_.kept)
+
     def ending_in(self, last: int) -> Iterator[dict[int, _Regions]]:
         """Yield chains that end in this pass, with slabs of different axes and thicknesses."""
         pass_ = self._passes[last]
@@ -77,6 +96,8 @@ class _Chains:
             return
         domain = pass_.grid.domain
         for axis, (length, unit) in enumerate(zip(domain, _unit(pass_), strict=True)):
+            if any(axis in node.merged_axes for node in pass_.kept):
+                continue
             thickness, saving = unit * ceil_div(length, unit * _MOST_SLABS), 0
             while thickness < length:
                 spans = (
@@ -86,16 +107,16 @@ class _Chains:
                 chain = self._chain(last, slabs) if _may_run_in(pass_, slabs) else {}
                 if self.saving(chain) < saving:
                     break
-                if saving := self.saving(chain):
+                if (saving := self.saving(chain)) > sum(node.nbytes for node in pass_.kept):
                     yield chain
                 thickness *= 2
 
     def saving(self, chain: dict[int, _Regions]) -> int:
         """Return how many bytes of the chain's results are not in its largest slab."""
         by_slab: dict[int, int] = defaultdict(int)
-        for index, regions in chain.items():
+        for index in chain.keys() - {max(chain, default=0)}:
             itemsize = sum(node.dtype.itemsize for node in self._passes[index].kept)
-            for slab, region in regions.items():
+            for slab, region in chain[index].items():
                 by_slab[slab] += size_of(region) * itemsize
         return sum(by_slab.values()) - max(by_slab.values(), default=0)
 
@@ -106,9 +127,8 @@ class _Chains:
         while asked:
             regions = asked.pop(index := max(asked))
             pass_ = self._passes[index]
-            is_divisible = all(n not in self._whole and not n.merged_axes for n in pass_.kept)
-            if (
-                is_divisible
+            if index == last or (
+                self._is_divisible(pass_)
                 and self._readers[index] <= chain.keys()
                 and _may_run_in(pass_, regions)
             ):

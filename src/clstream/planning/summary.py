@@ -47,7 +47,7 @@ class Plan:
         self.passes = len(plan.passes)
         self._slabs = Counter(id(sweep.pass_) for sweep in plan.sweeps)
         self._tiles: Counter[int] = Counter()
-        for pass_, region, _ in plan.sweeps:
+        for pass_, region, *_ in plan.sweeps:
             self._tiles[id(pass_)] += pass_.grid.count(region)
         self.tiles = self._tiles.total()
         self.bytes_read = sum(pass_.bytes_read for pass_ in plan.passes)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from clstream.graph.io import Sink, Source
 from clstream.graph.nodes import Host, HostSource, Node, Read, Reread, ordered
 from clstream.graph.regions import Region, overlap, whole
+from clstream.graph.results import Merged
 from clstream.planning.execution_plan import ExecutionPlan
 from clstream.planning.steps import TileProgram
 from clstream.runtime.collectors import InMemory
@@ -43,8 +44,11 @@ class Results:
         self._found = {(name.key, name.slab): name for name in job_state.found_in_scratch()}
 
     def value(self, wanted: Node) -> NDArray[Any]:
-        """Return a result that is in memory, or that the host can compute from those."""
-        for node in ordered([self._nodes[wanted]], stop=self.values.__contains__):
+        """Return a result that is in memory or gathered, or that the host computes from those."""
+        gathered = self._plan.gathered
+        for node in ordered([self._nodes[wanted]], lambda x: x in self.values or x in gathered):
+            if node in gathered and node not in self.values:
+                self.values[node] = _loaded(self._source(node))
             if node not in self.values:
                 assert isinstance(node, Host)
                 inputs = [self.values[x] for x in node.inputs]
@@ -83,7 +87,7 @@ class Results:
         name = self.in_scratch[node] = self._name(node, region)
         return Target(node, self._sink(node, name), self._missing(node, name, region))
 
-    def keep(self, targets: Sequence[Target]) -> None:
+    def keep(self, targets: Sequence[Target], region: Region) -> None:
         """Record what is whole only at the end of its pass: a result in memory, or a reduction."""
         for node, place, _ in sorted(targets, key=lambda target: bool(target.node.merged_axes)):
             if node.merged_axes and self._plan.grouping.awaited:
@@ -93,8 +97,8 @@ class Results:
                 self.values[node] = place.value
                 self._job_state.save(node.key, place.value)
                 self._memo.note(node, place.value)
-            elif node.merged_axes:
-                self._job_state.finished(place, whole(node.shape))
+            elif isinstance(node, Merged):
+                self._job_state.finished(place, node.kept(region))
 
     def free(self, node: Node) -> None:
         """Remove a result that no later pass uses. The smallest ones stay on disk for a resume."""
@@ -125,7 +129,7 @@ class Results:
 
     def _name(self, node: Node, region: Region) -> ScratchName:
         """A file that an earlier run began keeps its bricks."""
-        slab = None if region == whole(node.domain) else region
+        slab = None if region == whole(node.domain) or node in self._plan.gathered else region
         brick = self._plan.bricks.get(node, node.shape)
         planned = ScratchName(node.key, slab, None if brick == node.shape else brick)
         return self._found.get((node.key, slab), planned)
@@ -135,8 +139,8 @@ class Results:
 
     def _missing(self, node: Node, name: ScratchName, region: Region) -> list[Region]:
         missing = self._job_state.remaining(self._sink(node, name))
-        if node.merged_axes:
-            return [region] if missing else []
+        if isinstance(node, Merged):
+            return [region] if within(missing, node.kept(region)) else []
         return within(missing, region)
 
     def _may_load(self, node: Node, name: ScratchName) -> bool:
@@ -147,6 +151,7 @@ class Results:
         if node in self._plan.in_memory:
             self.values[node] = saved
             return
+        self._found[node.key, None] = name
         sink = self._sink(node, name)
         for task in self._job_state.writer(sink).write(whole(node.shape), saved):
             task()

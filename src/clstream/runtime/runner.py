@@ -70,13 +70,15 @@ class Runner:
         grouping = self._plan.grouping
         later, needed = set(grouping.used_at_the_end), []
         # Go backwards, because a result that is finished needs nothing that led to it.
-        for pass_, region, inputs in reversed(self._plan.sweeps):
+        for sweep in reversed(self._plan.sweeps):
+            pass_, region = sweep.pass_, sweep.region
             needed.append(own := later.intersection(pass_.kept))
-            later -= own
+            if sweep.begins:
+                later -= own
             unfinished = [node for node in own if not self.results.is_finished(node, region)]
             self.unfinished.update(unfinished)
             if unfinished or any(self._missing(sink, region) for sink in pass_.sinks if sink):
-                later |= grouping.behind(inputs)
+                later |= grouping.behind(sweep.inputs)
         return needed[::-1]
 
     def _missing(self, sink: Sink, region: Region) -> list[Region]:
@@ -99,7 +101,7 @@ class Runner:
             decoded, peak = decoded + finished.chunks_decoded, max(peak, finished.peak_device_bytes)
         if tuple(span.stop for span in sweep.region) == pass_.grid.domain:  # Its last slab.
             self._job_state.counts.finish()
-        results.keep([target for target in targets if target.missing])
+        results.keep([target for target in targets if target.missing], sweep.region)
         self._publish(PassFinished(decoded, peak))
 
     def _announce(self, sweep: Sweep, regions: list[Region]) -> None:

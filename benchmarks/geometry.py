@@ -259,7 +259,7 @@ def reconstruct_in_a_loop(data, target):
 
 
 def reconstruction(side, folder):
-    sinograms = np.random.default_rng(0).random((32, 2 * side, 2 * side), "f4")
+    sinograms = np.random.default_rng(0).random((side // 4, 2 * side, 2 * side), "f4")
     for settings in ({"circle": False, "output_size": 2 * side}, {}, {"interpolation": "cubic"}):
         times = compare_kernels(
             f"iradon {settings}", cs.iradon(sinograms.swapaxes(1, 2).copy(), **settings)

@@ -82,7 +82,9 @@ def thirty_years(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("func", "q", "most"), [("nanmean", None, 1), ("nanpercentile", 90, 2)])
-def test_plans_for_each_day_of_the_year(thirty_years, func, q, most):
+@pytest.mark.parametrize("card", [{}, {"cpu": False, "transfer": "pinned", "threads": 16}])
+def test_plans_for_each_day_of_the_year(thirty_years, func, q, most, card, limit):
+    limit(**card)
     days = cs.groupby_reduce(thirty_years, "time.dayofyear", func, q=q)
     plan = days.plan(device_memory="4GiB", host_memory="4GiB")
     assert days.shape == (366, 721, 1440)

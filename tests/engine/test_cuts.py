@@ -325,6 +325,14 @@ def test_a_resume_with_another_budget_goes_on_from_the_last_cut(sizes, tmp_path,
 
 
 @pytest.mark.slow
+def test_results_that_are_cut_along_only_their_last_axis_lie_in_bricks():
+    x = cs.richardson_lucy(described((512, 1024, 1024)), np.ones((93, 78, 78), "f4"), 1)
+    plan = planned(x, limits=replace(CARD, device_memory=GIB // 4))
+    thin = [node for node in plan.bricks if plan.kept[node].grid.tile[-1] < 16]
+    assert thin
+    assert all(plan.bricks[node][-1] < 16 for node in thin)
+
+
 def test_rechunking_through_bricks_is_exact_and_decodes_once(tmp_path):
     values = RNG.integers(0, 9, (250, 203, 512), "u2")
     with h5py.File(tmp_path / "in.h5", "w") as file:

@@ -1,6 +1,7 @@
 """Complex numbers: arithmetic against NumPy's, files, and refusals everywhere else."""
 
 import re
+import warnings
 
 import dask.array as da
 import h5py
@@ -40,7 +41,7 @@ def test_an_expression_matches_numpys(row, tile_limit):
     dtype, expression = row.split(maxsplit=1)
     arrays = {"z": Z, "w": W, "odd": ODD}
     x = eval(expression, {"np": np} | {name: cs.asarray(a) for name, a in arrays.items()})
-    with np.errstate(all="ignore"):
+    with warnings.catch_warnings(action="ignore"):
         right = eval(expression, {"np": np} | {name: a.astype("c16") for name, a in arrays.items()})
     if "full" not in expression:
         assert x.dtype == dtype
@@ -66,7 +67,7 @@ def test_every_function_is_right_for_complex_numbers_or_refuses_them():
         except cs.ClstreamError as error:
             assert re.search("complex|real numbers", str(error)), row
             continue
-        with np.errstate(all="ignore"):
+        with warnings.catch_warnings(action="ignore"):
             right = eval(row, {**NAMESAKES, **WINDOWS, **arrays})
         assert_allclose(found.compute(), right, rtol=1e-4, atol=1e-4, err_msg=row)
         taken += 1

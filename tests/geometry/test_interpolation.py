@@ -140,10 +140,10 @@ def test_positions_past_2_to_the_24(has_doubles, limit):
     assert cs.map_coordinates(saw, places[:, 1:], order=0).compute().tolist() == [1, 0]
 
 
-def test_a_tile_reads_only_its_box(tile_limit):
+def test_a_tile_reads_only_its_box(limit):
     x = cs.asarray(np.zeros((400, 400), "f4"))
     assert cs.rotate(x, 10, order=1)[200:220, 200:220].plan().bytes_read < 4 * 40 * 40
-    tile_limit(2500)
+    limit(largest_tile=2500, cpu=True, threads=2)  # The shape of a tile depends on the device.
     assert cs.zoom(x, 2).plan().bytes_read < 8 * x.nbytes
 
 
@@ -248,6 +248,11 @@ def test_behind_and_before_other_steps(every_way):
     assert_array_equal(cs.rotate(PLANE, 25).to_dask(chunks=9).compute(), cs.rotate(PLANE, 25))
 
 
+def test_a_cval_that_the_filter_spreads_is_warned_of():
+    with pytest.warns(cs.ClstreamWarning, match="spreads a cval"):
+        cs.shift(PLANE, 0.5, mode="grid-constant", cval=np.nan).compute()
+
+
 def test_an_empty_result():
     with warnings.catch_warnings(action="error"):
         assert cs.zoom(PLANE, (0.01, 1)).compute().shape == (0, 27)
@@ -260,6 +265,7 @@ def test_an_empty_result():
         ("zoom(x, 2, order=6)", "0 to 5"),
         ("zoom(x, -1)", "negative length"),
         ("zoom(x, (1, 2, 3))", "3 values for 2 axes"),
+        ("zoom(x, 1e308)", "below 2"),
         ("shift(x, nan)", "finite"),
         ("shift(x, 1e30)", r"below 2\*\*60"),
         ("shift(x, 1, mode='edge')", "no mode 'edge'"),

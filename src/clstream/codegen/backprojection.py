@@ -22,7 +22,7 @@ class BackprojectionKernel(Kernel):
 
     def __init__(self, context: KernelContext, node: Backprojection) -> None:
         self._node = node
-        self._lanes = 4 if prod(context.lengths[:-2]) > 2 else 1
+        self._lanes = node.lanes(context.lengths)
         self._group = 1 << min(context.limits.largest_group, 256).bit_length() - 1
         self.source = text.render(
             "backprojection.cl",

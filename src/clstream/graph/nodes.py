@@ -177,6 +177,10 @@ class Node(Keyed):
         """The rough number of operations for each element of the domain."""
         return 1
 
+    def work_in(self, lengths: Shape) -> float:
+        """Return `work` for a region of these lengths, where a thin one costs more."""
+        return self.work
+
     def links(self, position: int) -> Links | None:
         """Return what it needs of one input, or None for a number, which is a kernel argument."""
         shape = self.inputs[position].shape

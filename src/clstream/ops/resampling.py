@@ -209,7 +209,7 @@ def _each(given: Any, x: Array, what: str) -> list[float]:
     values = given if is_sequence(given) else [given] * x.ndim
     if len(values) != x.ndim:
         raise InputError(
-            f"{what} has {len(values)} values. Give one, or {x.ndim}: one for each axis."
+            f"{what} has {len(values)} values for {x.ndim} axes. Give one, or one for each axis."
         )
     return [finite_number(value, what) for value in values]
 

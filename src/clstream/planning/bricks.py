@@ -14,6 +14,8 @@ LONG_RUN = 512 * KIB
 
 # Less than this of a brick in one tile is not worth the work of finding it.
 _SMALLEST_PIECE = 32 * KIB
+# It is, though, where the runs of a flat array would be this many times shorter.
+_GAIN = 16
 _SHORTEST_SIDE = 16
 
 
@@ -27,19 +29,22 @@ def brick_shape(node: Node, written: Shape, readers: Sequence[tuple[Step, Shape]
     tiles = [written, *(step.lengths(tile) for step, tile in readers)]
     shortest = tuple(min(lengths) for lengths in zip(*tiles, strict=True))
     cut = [axis for axis, length in enumerate(node.shape) if shortest[axis] < length]
-    if len(cut) < 2 or (run := prod(shortest[cut[-1] :]) * node.dtype.itemsize) >= LONG_RUN:
+    if not cut or (run := prod(shortest[cut[-1] :]) * node.dtype.itemsize) >= LONG_RUN:
         return node.shape
-    # A part of a brick is still one run if only its first axis is cut, so that axis stays whole.
-    brick = list(node.shape)
-    for axis in cut[1:]:
-        lengths = {tile[axis] for tile in tiles} - {node.shape[axis]}
-        bounds = [s.bounds[axis] for s, t in readers if s.lengths(t)[axis] < node.shape[axis]]
-        if all(map(_has_no_halo, bounds)) and not any(n % shortest[axis] for n in lengths):
-            brick[axis] = shortest[axis]
-        else:
-            brick[axis] = _side(shortest[axis], written[axis], node.shape[axis])
-    piece = prod(map(min, brick[cut[0] :], shortest[cut[0] :])) * node.dtype.itemsize
-    return tuple(brick) if piece >= max(_SMALLEST_PIECE, 2 * run) else node.shape
+    # A part of a brick is still a long run if only an early axis is cut, so that may stay whole.
+    for first in (cut[0], 0):
+        brick = list(node.shape)
+        for axis in (axis for axis in cut if axis > first):
+            lengths = {tile[axis] for tile in tiles} - {node.shape[axis]}
+            bounds = [s.bounds[axis] for s, t in readers if s.lengths(t)[axis] < node.shape[axis]]
+            if all(map(_has_no_halo, bounds)) and not any(n % shortest[axis] for n in lengths):
+                brick[axis] = shortest[axis]
+            else:
+                brick[axis] = _side(shortest[axis], written[axis], node.shape[axis])
+        piece = prod(map(min, brick[first:], shortest[first:])) * node.dtype.itemsize
+        if piece >= max(_SMALLEST_PIECE, 2 * run) or (not first and piece >= _GAIN * run):
+            return tuple(brick)
+    return node.shape
 
 
 def _has_no_halo(bound: LinkBounds) -> bool:

@@ -78,7 +78,7 @@ def _moving(size: int, disk_rate: float, node: Node, limits: Limits) -> float:
     return on_disk + on_bus + size / (_COPY_A_THREAD * min(limits.threads, 8))
 
 
-def _computing(operations: int, limits: Limits) -> float:
+def _computing(operations: float, limits: Limits) -> float:
     return operations / (
         _CPU_OPERATIONS_A_THREAD * limits.threads if limits.cpu else _GPU_OPERATIONS
     )
@@ -108,7 +108,10 @@ def _device(pass_: Pass, transferred: int) -> float:
     is_cached = limits.cpu and sum(pass_.layout.working) <= _CPU_CACHE
     moving = _MOVING // 2 if is_cached else _MOVING
     steps = (step for step in pass_.program.steps if step.work)
-    operations = sum(pass_.grid.swept(s.bounds, s.domain) * (s.work + moving) for s in steps)
+    grid = pass_.grid
+    operations = sum(
+        grid.swept(s.bounds, s.domain) * (s.work_in(grid.tile) + moving) for s in steps
+    )
     return _computing(operations, limits) + (0 if limits.cpu else transferred / _BUS)
 
 

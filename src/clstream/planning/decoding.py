@@ -31,24 +31,29 @@ def decoding(
     fixed, spanned = _touched(source, bounds, grid.domain, grid)
     per_write_unit = _touched(source, bounds, grid.write_unit, grid)[1]
     per_tile = _touched(source, bounds, grid.tile, grid)[1]
-    write_units = list(map(ceil_div, grid.domain, grid.write_unit))
+    touches = _in_all(grid.write_unit, per_write_unit, spanned, grid)
     chunks = round(fixed * prod(spanned))
     # Tiles under way may read out of order, but most of what they touch is shared.
     under_way = prod(per_tile) + slots * ceil(prod(spanned) / prod(grid.counts))
 
     pieces = fixed * prod(per_tile) * prod(grid.counts)
     choices = []
-    for axis in range(len(write_units) + 1):
-        repeated = prod(
-            max(c * n, s)
-            for c, n, s in zip(write_units[:axis], per_write_unit, spanned, strict=False)
-        )
+    for axis in range(len(grid.domain) + 1):
+        repeated = prod(touches[:axis])
         held = prod(map(ceil, per_write_unit[: axis + 1])) * prod(spanned[axis + 1 :])
         cache_bytes = ceil(min(fixed * (held + under_way), chunks)) * source.chunk_bytes
         if cache_bytes <= room:
             decodes = fixed * repeated * prod(spanned[axis:])
             choices.append(Decoding(decodes, chunks, cache_bytes, pieces))
-    return min(choices, default=Decoding(pieces, chunks, 0, pieces))
+    uncached = fixed * prod(_in_all(grid.tile, per_tile, spanned, grid))
+    return min(choices, default=Decoding(uncached, chunks, 0, pieces))
+
+
+def _in_all(piece: Shape, each: list[float], spanned: list[float], grid: Grid) -> list[float]:
+    """Return the chunks that all pieces along each axis touch. The last piece may be short."""
+    counts = grid.counts if piece == grid.tile else map(ceil_div, grid.domain, piece)
+    axes = zip(counts, each, spanned, piece, grid.domain, strict=True)
+    return [max(c * n - (c * size - length) * s / length, s) for c, n, s, size, length in axes]
 
 
 def _touched(

@@ -80,6 +80,10 @@ class Step:
     def work(self) -> int:
         return 0 if self.role in ("load", "view") else 2 * len(self.fused) or self.node.work
 
+    def work_in(self, tile: Shape) -> float:
+        is_plain = self.fused or self.role != "compute"
+        return self.work if is_plain else self.node.work_in(self.lengths(tile))
+
     @cached_property
     def checks(self) -> list[tuple[Node, Check]]:
         """The checks that its kernel makes, each with the node that it belongs to."""

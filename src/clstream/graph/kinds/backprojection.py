@@ -1,5 +1,6 @@
 """This node smears projections back over the slices that they were taken of."""
 
+from math import prod
 from typing import ClassVar
 
 from clstream.graph.links import Link, Links, whole_links
@@ -33,6 +34,13 @@ class Backprojection(Node):
     @property
     def work(self) -> int:
         return self.inputs[0].shape[-2] * max(self.order, 1)
+
+    def lanes(self, lengths: Shape) -> int:
+        """Return how many slices a work-item takes at once. They share their positions."""
+        return 4 if prod(lengths[:-2]) > 2 else 1
+
+    def work_in(self, lengths: Shape) -> float:
+        return self.work * (1 if self.lanes(lengths) > 1 else 2.5)
 
     def links(self, position: int) -> Links | None:
         shape = self.inputs[position].shape

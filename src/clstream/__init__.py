@@ -7,9 +7,10 @@ from typing import Any as _Any
 from clstream import fft as fft
 from clstream import ndimage as ndimage
 from clstream import ops
-from clstream.api import Output, compute, open, plan, store
+from clstream.api import Output, compute, plan, store
 from clstream.array import Array, asarray
 from clstream.errors import ClstreamError, ClstreamWarning
+from clstream.opening import open
 from clstream.ops import *  # noqa: F403
 from clstream.planning.summary import Plan
 from clstream.runtime.reporting.report import Report

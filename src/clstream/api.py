@@ -1,17 +1,16 @@
-"""The public functions that open arrays and run jobs."""
+"""The public functions that run jobs, and their outputs."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from inspect import currentframe
 from itertools import takewhile
-from os import PathLike
 from traceback import walk_stack
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike
 
-from clstream.array import Array, asarray, from_source
+from clstream.array import Array, asarray
 from clstream.errors import ClstreamWarning, InputError, UnsupportedError
 from clstream.graph.builders.objects import numbered_within
 from clstream.graph.dtypes import fitted, parse_dtype
@@ -24,7 +23,6 @@ from clstream.graph.regions import Shape
 from clstream.planning.summary import Plan
 from clstream.replay import replayable
 from clstream.runtime.reporting.report import Report
-from clstream.storage.sources import open_source
 from clstream.table import Table, as_columns
 
 if TYPE_CHECKING:
@@ -33,20 +31,6 @@ if TYPE_CHECKING:
     from clstream.unsized import UnsizedJob
 
     AnyJob = Job | UnsizedJob
-
-
-def open(location: str | PathLike[str], *, decode: bool = True) -> Array:
-    """Return a lazy array on a file. Only the file's description is read.
-
-    `location` is a path or a pattern of frames. An array's name may follow two colons, as in
-    "scan.h5::/exchange/data". With `decode`, packed numbers are unpacked, missing ones become NaN
-    and padding is left out. `decode=False` gives the stored numbers.
-
-    >>> np.save("ones.npy", np.ones((4, 256), "uint8"))
-    >>> cs.open("ones.npy")
-    <clstream.Array (4, 256) uint8, 1 KiB>
-    """
-    return from_source(open_source(location), decode)
 
 
 class Output:

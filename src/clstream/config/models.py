@@ -23,6 +23,10 @@ def _as_entry(value: Any) -> Any:
     return value if isinstance(value, dict) else {"path": value}
 
 
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, float) else value
+
+
 def _or_empty(value: Any) -> Any:
     return {} if value is None else value
 
@@ -43,6 +47,20 @@ class Input(_Strict):
     """A location, such as scan.h5::/exchange/data."""
     decode: bool = True
     """Unpack by scale_factor, add_offset and _FillValue: true or false."""
+    resolution: int | None = None
+    """The level of a pyramid, a whole number. The finest is 0."""
+    along: str | None = None
+    """The name of the axis along which the files of a pattern are joined, such as time."""
+    shape: Annotated[int | tuple[int, ...] | None, _SPLIT] = None
+    """The shape of a raw file, such as [100, 512, 512]."""
+    dtype: str | None = None
+    """The type in a raw file, such as uint16, or >u2 if it is big-endian."""
+    offset: int = 0
+    """The number of bytes before the data of a raw file."""
+    order: str = "C"
+    """C if the last axis of a raw file varies fastest, or F if the first does."""
+    anonymous: bool = False
+    """Read a public bucket without credentials: true or false."""
 
 
 class Kernel(_Strict):
@@ -87,6 +105,18 @@ class Output(_Strict):
     """Shuffle bytes before compressing: true or false."""
     fill_value: Number | None = None
     """The number that NaN becomes in an integer output."""
+    attrs: dict[str, Any] | None = None
+    """More attributes of the array, such as {units: K}."""
+    file_attrs: dict[str, Any] | None = None
+    """Attributes of the whole file, such as {title: Monthly means}."""
+    ome_version: Annotated[
+        str | None, BeforeValidator(_as_text, json_schema_input_type=str | float)
+    ] = None
+    """For OME-Zarr, 0.5 or 0.4."""
+    pyramid_levels: int | None = None
+    """For OME-Zarr, the number of levels, with the finest."""
+    start: int | None = None
+    """The number of the first of a pattern's frames."""
 
 
 _Input = Annotated[Input, BeforeValidator(_as_entry, json_schema_input_type=str | Input)]

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import clstream as cs
-from clstream.array import converting_with, from_source
+from clstream.array import converting_with
 from clstream.config.document import Document
 from clstream.config.expression import Evaluator
 from clstream.config.models import validate
 from clstream.errors import ClstreamError, InputError, suggestion
 from clstream.graph.io import Source
 from clstream.graph.nodes import ordered
+from clstream.opening import opened
 from clstream.ops.registry import config_functions
 from clstream.options import Options, parse_options
-from clstream.storage.sources import open_source
 
 
 class Workflow:
@@ -120,8 +120,9 @@ class Workflow:
         for name, entry in self.config.inputs.items():
             with self.at("inputs", name):
                 location = self.document.resolve(entry.path, "inputs", name, "path")
-                self.sources.append(open_source(location))
-                self._values[_as_parsed(name)] = from_source(self.sources[-1], entry.decode)
+                settings = entry.model_dump(exclude={"path"}, exclude_unset=True)
+                self._values[_as_parsed(name)], sources = opened(location, **settings)
+                self.sources += sources
 
     def _evaluate_steps(self) -> None:
         functions = config_functions()

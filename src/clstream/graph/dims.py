@@ -7,7 +7,7 @@ They are compared and joined by what they mean: unpacked, and in one unit and ca
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,11 @@ class Dimension:
     """Set where an earlier release gave an output other coordinates. It tells the user why."""
     spacing: float | None = None
     spacing_units: str | None = None
+    origin: float | None = None
+    """The position of the first element, in the units of the spacing."""
+    inferred: Literal["", "coordinates", "name"] = ""
+    """What follows from an image's conventions: its coordinates, or also its name. Release 0.1.0
+    knew neither, so they never make operands disagree."""
 
     @property
     def packing(self) -> Packing:

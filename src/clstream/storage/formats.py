@@ -29,6 +29,8 @@ class Format(ABC):
     """An output with one of these suffixes is written in this format. The first is the usual."""
     has_names: bool = False
     """Whether a file can hold several arrays, so that a location may name one after `::`."""
+    settings: tuple[str, ...] = ()
+    """It takes these of the `ReadSettings`."""
 
     def recognises(self, path: Path, head: bytes) -> bool:
         """Say whether an input has this format.

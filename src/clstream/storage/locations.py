@@ -2,8 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from clstream.errors import InputError, UnsupportedError
 
@@ -12,11 +13,29 @@ _RESERVED = re.compile(r"^[A-Za-z][A-Za-z0-9+.-]*://|\$\{")
 
 
 @dataclass(frozen=True)
+class ReadSettings:
+    """These are the keywords of `cs.open` that only some formats take. None means not given."""
+
+    resolution: Any = None
+    shape: Any = None
+    dtype: Any = None
+    offset: Any = None
+    order: Any = None
+    along: Any = None
+    anonymous: Any = None
+
+    @property
+    def given(self) -> list[str]:
+        return [name for name, value in vars(self).items() if value is not None]
+
+
+@dataclass(frozen=True)
 class Location:
     """A location is a path, and perhaps the name of an array inside that file."""
 
     path: Path
     inner: str | None = None
+    settings: ReadSettings = field(default_factory=ReadSettings)
 
     @property
     def suffix(self) -> str:

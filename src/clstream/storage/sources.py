@@ -1,23 +1,30 @@
 """This module turns a location, or an array that the user has open, into a source."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from clstream.errors import UnsupportedError
+from clstream.errors import InputError, UnsupportedError
 from clstream.graph.io import Source
 from clstream.storage.adapters.memory_source import memory_source
 from clstream.storage.adapters.open_arrays import is_a
-from clstream.storage.locations import parse_location
+from clstream.storage.locations import ReadSettings, parse_location
 from clstream.storage.registry import input_format
 
 
-def open_source(location: str | os.PathLike[str]) -> Source:
+def open_source(location: str | os.PathLike[str], **settings: Any) -> Source:
     """Describe the array at a location, without reading its values."""
-    where = parse_location(location)
-    return input_format(where).source(where)
+    where = replace(parse_location(location), settings=ReadSettings(**settings))
+    found = input_format(where)
+    for name in where.settings.given:
+        if name not in found.settings:
+            raise InputError(
+                f"{where} is read as {found.name}, which takes no {name}. Leave it out."
+            )
+    return found.source(where)
 
 
 def as_source(obj: Any) -> Source:

@@ -1,0 +1,57 @@
+"""The public function that opens an array in a file."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from clstream.array import Array, from_source
+from clstream.graph.io import Source
+from clstream.storage.sources import open_source
+
+
+def open(
+    location: str | PathLike[str],
+    *,
+    decode: bool = True,
+    resolution: int | None = None,
+    along: str | None = None,
+    shape: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    offset: int = 0,
+    order: str = "C",
+    anonymous: bool = False,
+) -> Array:
+    """Return a lazy array on a file. Only the file's description is read.
+
+    `location` is a path, a pattern of files or the URL of a Zarr store. An array's name may follow
+    two colons, as in "scan.h5::/exchange/data".
+
+    - With `decode`, packed numbers are unpacked, missing ones become NaN and padding is left out.
+      `decode=False` gives the stored numbers.
+    - `resolution` picks a level of a pyramid. The finest is 0.
+    - `along` names the axis along which the files of a pattern are joined.
+    - `shape`, `dtype`, `offset` and `order` describe a raw file, which has no header.
+    - `anonymous` reads a public bucket without credentials.
+
+    >>> np.save("ones.npy", np.ones((4, 256), "uint8"))
+    >>> cs.open("ones.npy")
+    <clstream.Array (4, 256) uint8, 1 KiB>
+    """
+    raw = {"shape": shape, "dtype": dtype, "offset": offset, "order": order}
+    return opened(location, decode, resolution=resolution, along=along, anonymous=anonymous, **raw)[
+        0
+    ]
+
+
+_DEFAULTS = {"offset": 0, "order": "C", "anonymous": False}
+
+
+def opened(
+    location: str | PathLike[str], decode: bool = True, **settings: Any
+) -> tuple[Array, list[Source]]:
+    """Return the array at a location, and the sources that it is made of."""
+    given = {k: v for k, v in settings.items() if k not in _DEFAULTS or v != _DEFAULTS[k]}
+    source = open_source(location, **given)
+    return from_source(source, decode), [source]

@@ -19,6 +19,7 @@ class Zarr(Format):
     name = "Zarr"
     suffixes = (".zarr",)
     has_names = True
+    settings = ("resolution",)
 
     def recognises(self, path: Path, head: bytes) -> bool:
         return path.is_dir() and any((path / name).is_file() for name in ZARR_METADATA)
@@ -26,7 +27,7 @@ class Zarr(Format):
     def source(self, where: Location) -> Source:
         from clstream.storage.zarr.source import zarr_source
 
-        return zarr_source(where.path, where.inner)
+        return zarr_source(where.path, where.inner, where.settings.resolution)
 
     def entries(self, where: Location) -> list[Entry]:
         from clstream.storage.zarr.source import zarr_entries

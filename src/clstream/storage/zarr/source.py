@@ -34,7 +34,7 @@ from clstream.storage.metadata import (
     only_array,
     packing,
 )
-from clstream.storage.zarr import ZARR_METADATA, quirks
+from clstream.storage.zarr import ZARR_METADATA, multiscales, quirks
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,16 +67,38 @@ class ZarrSource(Source):
             ) from error
 
 
-def zarr_source(path: Path, inner: str | None) -> ZarrSource:
+def zarr_source(path: Path, inner: str | None, resolution: Any = None) -> ZarrSource:
     inner = (inner or "").strip("/")
     node = _node(path / inner)
-    if _is_group(node):
-        where = f"{path}::/{inner}" if inner else str(path)
-        inner = only_array(where, _entries(path, f"/{inner}")).strip("/")
+    if node is not None and (_is_group(node) or resolution is not None):
+        inner = _array_in(path, inner, resolution)
         node = _node(path / inner)
-    if node is None:
+    if node is None or _is_group(node):
         raise no_such_array(path, f"/{inner}", _entries(path, "/"))
-    return _in_folder(f"{path}::/{inner}" if inner else str(path), node, (path / inner).absolute())
+    return _in_folder(_name(path, inner), node, (path / inner).absolute())
+
+
+def _array_in(path: Path, group: str, resolution: Any) -> str:
+    """Return the name of the array that a group stands for: a level, or its only array."""
+    name = _name(path, group)
+    levels = [posixpath.join(group, level) for level in multiscales.levels_in(name, path / group)]
+    if resolution is not None:
+        return multiscales.level_at(name, levels, resolution)
+    if levels and (finest := _node(path / levels[0])) is not None and not _is_group(finest):
+        return levels[0]
+    inner = only_array(name, _entries(path, f"/{group}")).strip("/")
+    if inner in levels:
+        warnings.warn(
+            f"{name} lacks its finest level, '{levels[0]}', so the coarser '{inner}' is read. "
+            f"Write '{_name(path, inner)}' if this is meant.",
+            ClstreamWarning,
+            stacklevel=1,
+        )
+    return inner
+
+
+def _name(path: Path, inner: str) -> str:
+    return f"{path}::/{inner}" if inner else str(path)
 
 
 def open_array_source(array: Any) -> ZarrSource:
@@ -94,8 +116,10 @@ def zarr_entries(path: Path) -> list[Entry]:
 
 def _in_folder(name: str, array: Any, folder: Path) -> ZarrSource:
     metadata = [folder / file for file in (*ZARR_METADATA, ".zattrs")]
+    source = _described(name, array, lambda sibling: _node(folder.parent / sibling))
     return replace(
-        _described(name, array, lambda sibling: _node(folder.parent / sibling)),
+        source,
+        dims=multiscales.level_dims(name, folder, source.shape, source.dims),
         token=_contents(folder),
         files=(folder,),
         durable=True,

@@ -19,11 +19,12 @@ class Tiff(Format):
     signatures = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
     suffixes = (".tif", ".tiff")
     has_names = True
+    settings = ("resolution",)
 
     def source(self, where: Location) -> Source:
         from clstream.storage.tiff.source import tiff_source
 
-        return tiff_source(where.path, where.inner)
+        return tiff_source(where.path, where.inner, where.settings.resolution)
 
     def entries(self, where: Location) -> list[Entry]:
         from clstream.storage.tiff.source import tiff_entries

@@ -12,6 +12,7 @@ from clstream.storage.io.versions import FileVersion, token_of
 from clstream.storage.metadata import checked_dtype
 from clstream.storage.numbering import doubts_about
 from clstream.storage.patterns import matching
+from clstream.storage.stacking import shared_dims
 from clstream.storage.tiff import Tiff
 from clstream.storage.tiff.images import images_in
 from clstream.storage.tiff.source import chosen_source, tiff_source
@@ -91,6 +92,7 @@ def _stacked(name: str, frames: list[FileSource], agree_on_nodata: bool) -> File
     first = frames[0]
     shape, region = (len(frames), *first.shape), whole(first.shape)
     chunks = next((frame.chunks for frame in frames if frame.chunks), None)
+    dims = shared_dims([frame.dims or (None,) * len(frame.shape) for frame in frames])
     return FileMosaic(
         name=name,
         shape=shape,
@@ -100,6 +102,7 @@ def _stacked(name: str, frames: list[FileSource], agree_on_nodata: bool) -> File
         chunks=chunks and (1, *chunks),
         files=tuple(frame.files[0] for frame in frames),
         attrs=first.attrs if agree_on_nodata else {},
+        dims=(None, *dims) if any(dims) else None,
         revision=max(frame.revision for frame in frames),
         decoding_revision=first.decoding_revision,
         versions=(),

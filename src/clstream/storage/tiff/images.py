@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 from clstream.errors import ClstreamError, InputError
 from clstream.graph.regions import Shape
 from clstream.storage.extras import require
+from clstream.storage.levels import parse_resolution
+from clstream.storage.output.provenance import parse_record
 from clstream.units import show_shape
 
 # These descriptions say where each page belongs, so they show which pages are absent.
 _INDEXED = ("ome", "mmstack", "ndtiff")
 _PADDING = 16
+_RECORD_TAG = 65000
 
 
 class Image(NamedTuple):
@@ -32,6 +35,12 @@ class Image(NamedTuple):
     """A sentence for the user, if the shape follows the pages and not the description."""
     is_corrected: bool = False
     """Whether that shape differs from tifffile's, which the first release used."""
+    series: tuple[Any, ...] = ()
+    """tifffile lists its finest level as these."""
+    resolution: int = 0
+    """It is this level of their pyramid."""
+    axes: str = ""
+    """A letter for each axis, if clstream's record gives them."""
 
 
 @contextmanager
@@ -50,6 +59,20 @@ def images_in(path: Path, alone: bool = False) -> Iterator[list[Image]]:
         raise InputError(
             f"{path} is not a TIFF file, or is truncated or damaged ({error})."
         ) from error
+
+
+def at_level(name: str, image: Image, resolution: Any) -> Image:
+    """Return a level of an image's pyramid. The file must still be open."""
+    levels = image.series[0].levels if len(image.series) == 1 else [image]
+    if not (number := parse_resolution(name, resolution, len(levels))):
+        return image
+    level = _indexed(levels[number].parent, levels[number])
+    return level._replace(series=image.series, resolution=number)
+
+
+def record_of(file: Any) -> dict[str, Any]:
+    """Return the record of a file that clstream wrote. Any other file has an empty one."""
+    return parse_record(file.pages.first.tags.valueof(_RECORD_TAG))
 
 
 def truncated(name: object) -> InputError:
@@ -71,17 +94,27 @@ def _images(path: Path, file: Any) -> list[Image]:
     if not (is_indexed or ends_well):
         raise truncated(path)
     found = [_indexed(file, s) if is_indexed else _consecutive(path, file, s) for s in file.series]
+    found = [image._replace(series=(s,)) for image, s in zip(found, file.series, strict=True)]
     first = found[0]
     if any(image.is_elsewhere for image in found):
         return found
     if len(found) == 1:
-        return [_recounted(path, file, first) if ends_well else first]
+        image = _recounted(path, file, first) if ends_well else first
+        return [_as_recorded(image._replace(series=first.series), record_of(file))]
     # Frames that were appended one at a time are each a series of their own.
     alike = len({(image.shape, image.keyframe.hash) for image in found}) == 1
     if alike and first.keyframe.size == prod(first.shape):
         pages = [next(iter(image.pages)) for image in found]
-        return [Image((len(pages), *first.shape), first.keyframe, pages, None)]
+        shape = (len(pages), *first.shape)
+        return [Image(shape, first.keyframe, pages, None, series=tuple(file.series))]
     return found
+
+
+def _as_recorded(image: Image, record: dict[str, Any]) -> Image:
+    """Give our own output its axes of length 1, which tifffile drops."""
+    shape, axes = tuple(record.get("shape", ())), record.get("axes", "")
+    fits = axes and len(axes) == len(shape) and _without_ones(shape) == _without_ones(image.shape)
+    return image._replace(shape=shape, axes=axes) if fits else image
 
 
 def _ends_well(file: Any) -> bool:

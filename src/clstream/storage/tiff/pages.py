@@ -19,7 +19,7 @@ from clstream.storage.io.file_source import FileSource
 from clstream.storage.io.readers import ChunkReader, Index, chunk_region, regular_edges
 from clstream.storage.io.versions import OpenFiles, changed
 from clstream.storage.tiff import geo
-from clstream.storage.tiff.images import Image, images_in
+from clstream.storage.tiff.images import Image, at_level, images_in
 from clstream.units import KIB, MIB
 
 
@@ -48,6 +48,8 @@ class PagesSource(FileSource):
     """A chunk is a tile, or a few strips."""
     number: int
     """It is the image with this number in its file."""
+    resolution: int = 0
+    """It is this level of that image's pyramid."""
     alone: bool
     """Whether descriptions that name other files are ignored."""
     absent: NDArray[np.bool_] | None = None
@@ -114,7 +116,7 @@ class PagesSource(FileSource):
         path = self.versions[0].path
         numbers = {version.path: number for number, version in enumerate(self.versions)}
         with images_in(path, self.alone) as found:
-            image = found[self.number]
+            image = at_level(self.name, found[self.number], self.resolution)
             keyframe, pages = image.keyframe, list(image.pages)
             count = prod(keyframe.chunked)
             stand_ins = [keyframe if page is None else page for page in pages]

@@ -16,7 +16,8 @@ from clstream.storage.io.raw import RawLayout
 from clstream.storage.io.versions import FileVersion, token_of
 from clstream.storage.metadata import Entry, checked_dtype, no_such_array, only_array
 from clstream.storage.tiff import geo
-from clstream.storage.tiff.images import Image, images_in, is_cut_off, truncated
+from clstream.storage.tiff.axes import dims_of
+from clstream.storage.tiff.images import Image, at_level, images_in, is_cut_off, truncated
 from clstream.storage.tiff.pages import PagesSource, chunks_of, file_of
 
 _PAGES = Revision(1, "a TIFF file was read by its description, which disagrees with its pages")
@@ -25,26 +26,31 @@ _SPARSE = Revision(1, "tiles that a sparse TIFF leaves out were read as 0, not a
 _NODATA = Revision(1, "a GeoTIFF's no-data value was read as data")
 
 
-def tiff_source(path: Path, inner: str | None) -> FileSource:
+def tiff_source(path: Path, inner: str | None, resolution: Any = None) -> FileSource:
     version = FileVersion.of(path)
     with images_in(path) as found:
         if found[0].disagreement:
             warnings.warn(found[0].disagreement, ClstreamWarning, stacklevel=1)
-        return chosen_source(path, inner, version, found, alone=False)
+        return chosen_source(path, inner, version, found, alone=False, resolution=resolution)
 
 
 def chosen_source(
-    path: Path, inner: str | None, version: FileVersion, found: list[Image], alone: bool
+    path: Path,
+    inner: str | None,
+    version: FileVersion,
+    found: list[Image],
+    alone: bool,
+    resolution: Any = None,
 ) -> FileSource:
     """Describe the image that `inner` names among those `found` in an open file."""
     if inner is None and len(found) == 1:
-        return _source(str(path), version, found[0], 0, alone)
+        return _source(str(path), version, at_level(str(path), found[0], resolution), 0, alone)
     entries = _entries(found)
     inner = f"/{(inner or only_array(str(path), entries)).strip('/')}"
     if inner not in [entry.inner for entry in entries]:
         raise no_such_array(path, inner, entries)
-    number = int(inner[1:])
-    return _source(f"{path}::{inner}", version, found[number], number, alone)
+    name, number = f"{path}::{inner}", int(inner[1:])
+    return _source(name, version, at_level(name, found[number], resolution), number, alone)
 
 
 def tiff_entries(path: Path) -> list[Entry]:
@@ -69,10 +75,11 @@ def _source(name: str, version: FileVersion, image: Image, number: int, alone: b
         "name": name,
         "shape": shape,
         "dtype": checked_dtype(name, shape, page.dtype),
-        "token": token_of(versions, number, alone),
+        "token": token_of(versions, number, alone, *filter(None, [image.resolution])),
         "files": tuple(other.path for other in versions),
         "versions": versions,
         "attrs": geo.nodata_attrs(page),
+        "dims": dims_of(image),
         "decoding_revision": _NODATA,
     }
     if image.offset is not None:
@@ -88,6 +95,7 @@ def _source(name: str, version: FileVersion, image: Image, number: int, alone: b
         chunks=chunks_of(name, image),
         revision=_revision(image, pages),
         number=number,
+        resolution=image.resolution,
         alone=alone,
         absent=_absent(image, pages),
     )

@@ -48,6 +48,9 @@ class Cache(Protocol):
         `count` returns how many decodes the report should count for it.
         """
 
+    def find(self, key: Hashable) -> NDArray[Any] | None:
+        """Return a chunk if it is held."""
+
 
 class Reader(Protocol):
     """A Reader is an open source. A pass holds one for each source that it reads."""
@@ -93,6 +96,8 @@ class Source(Keyed, ABC):
     """Which end of its axes is contiguous where it is stored."""
     files: tuple[Path, ...] = ()
     """Every file or Zarr array that holds part of it or leads to it."""
+    is_remote: bool = False
+    """Whether it lies on a server, from which any process can read it."""
     durable: bool = True
     """Whether another process would arrive at the same token, so that a job can be resumed."""
     attrs: Mapping[str, Any] = field(default_factory=dict)

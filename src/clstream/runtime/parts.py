@@ -11,7 +11,10 @@ def parts_of(source: Source) -> list[Source]:
 
 
 def is_in_files(source: Source) -> bool:
-    return all(part.files and not isinstance(part, DaskSource) for part in parts_of(source))
+    parts = parts_of(source)
+    return all(
+        part.is_remote or (part.files and not isinstance(part, DaskSource)) for part in parts
+    )
 
 
 def is_from_dask(source: Source) -> bool:

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from clstream.errors import InputError, UnsupportedError
 
@@ -55,15 +55,32 @@ class Location:
         return str(self.path) if self.inner is None else f"{self.path}{SEPARATOR}{self.inner}"
 
 
+def is_url(location: object) -> TypeGuard[str]:
+    """Tell whether a location is a URL of a kind that clstream reads."""
+    return isinstance(location, str) and bool(re.match(r"(?i)(s3|gs|https?)://", location))
+
+
+def without_secrets(text: str) -> str:
+    """Return a location for a message. A URL loses the parts that may hold credentials."""
+    if "://" not in text:
+        return text
+    return re.sub(r"(?s)\?.*", "?...", re.sub(r"(?s)://.*@", "://...@", text))
+
+
 def parse_location(location: str | os.PathLike[str]) -> Location:
     if not isinstance(location, str | os.PathLike):
         raise UnsupportedError(
             f"A location is text or a path, not {location!r:.60}. `cs.asarray` takes open arrays."
         )
     text = os.fspath(location)
+    if is_url(text):
+        raise UnsupportedError(
+            f"'{without_secrets(text)}' is a URL, and clstream only reads Zarr from those. Give "
+            "the plain path of a file on a mounted file system, and upload a result afterwards."
+        )
     if reserved := _RESERVED.search(text):
         raise InputError(
-            f"'{text}': '{reserved[0]}' is reserved in locations. "
+            f"'{without_secrets(text)}': '{reserved[0]}' is reserved in locations. "
             "Give the plain path of a file on a mounted file system."
         )
     path, _, inner = text.partition(SEPARATOR)

@@ -11,12 +11,16 @@ from clstream.errors import InputError, UnsupportedError
 from clstream.graph.io import Source
 from clstream.storage.adapters.memory_source import memory_source
 from clstream.storage.adapters.open_arrays import is_a
-from clstream.storage.locations import ReadSettings, parse_location
+from clstream.storage.locations import ReadSettings, is_url, parse_location
 from clstream.storage.registry import input_format
 
 
 def open_source(location: str | os.PathLike[str], **settings: Any) -> Source:
     """Describe the array at a location, without reading its values."""
+    if is_url(location):
+        from clstream.storage.zarr.urls import url_source
+
+        return url_source(location, ReadSettings(**settings))
     where = replace(parse_location(location), settings=ReadSettings(**settings))
     found = input_format(where)
     for name in where.settings.given:

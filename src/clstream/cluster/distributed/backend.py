@@ -85,7 +85,7 @@ class ClusterBackend:
                 f"Workers read their own tiles, which they cannot do from {source.name}. Use "
                 "to_dask() to stay in dask's graph, or run on one device."
             )
-        is_sent = not source.files and not isinstance(source, SequenceSource)
+        is_sent = not (source.files or source.is_remote or isinstance(source, SequenceSource))
         if is_sent and size > self.limits.largest_sent:
             raise InputError(
                 f"{source.name} ({show_bytes(size)}) is too large to send to every worker. Store "

@@ -195,7 +195,9 @@ def checked_header(record: Any, destination: Destination[Any], done: set[str]) -
     for sink, provenance in destination.provenances.items():
         before = header.sinks[sink.inner]
         if provenance.fingerprint is None:
-            raise StartAfresh("a job on in-memory or dask inputs cannot be continued")
+            raise StartAfresh(
+                "a job on in-memory or dask inputs, or unlisted URLs, cannot be continued"
+            )
         for name, reason in provenance.revisions:
             if name not in before.revisions:
                 raise StartAfresh(f"it was begun without a correction ({reason})")

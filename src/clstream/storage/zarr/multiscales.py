@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count, islice, takewhile
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,22 +16,26 @@ from clstream.errors import ClstreamWarning, InputError
 from clstream.graph.dims import Dimension, Dims
 from clstream.graph.regions import Shape
 from clstream.storage.image_axes import image_axis
+from clstream.storage.io.server import RefusedError, RequestError
+from clstream.storage.zarr.remote_path import Folder
 
 # JSON that has another form than the specification gives it causes one of these.
-_DAMAGE = (AttributeError, LookupError, TypeError, ValueError)
+DAMAGE = (AttributeError, LookupError, TypeError, ValueError)
 _MOST_LISTED = 12
 # A level lies at most this far below its image, as in "scale0/image".
 _DEEPEST_LEVEL = 3
 
 
-def levels_in(name: str, group: Path) -> list[str]:
+def levels_in(name: str, group: Folder) -> list[str]:
     """List the levels of a group's image, finest first. A group with no image has none."""
     try:
         images = list(islice(_images(group), _MOST_LISTED + 1))
         if len(images) == 1:
             multiscale = _attributes(group / images[0])["multiscales"][0]
             return [posixpath.join(images[0], path) for path in _paths(multiscale)]
-    except _DAMAGE as error:
+    except RequestError:
+        raise
+    except DAMAGE as error:
         _warn(name, error)
         return []
     if images:
@@ -60,7 +63,7 @@ def level_at(name: str, levels: list[str], resolution: Any) -> str:
     return levels[int(resolution)]
 
 
-def level_dims(name: str, array: Path, shape: Shape, own: Dims | None) -> Dims | None:
+def level_dims(name: str, array: Folder, shape: Shape, own: Dims | None) -> Dims | None:
     """Add what an image says about one of its levels to the array's `own` dimensions."""
     group, path = array, ""
     try:
@@ -74,14 +77,26 @@ def level_dims(name: str, array: Path, shape: Shape, own: Dims | None) -> Dims |
                     level = multiscale["datasets"][paths.index(path)]
                     dims = _dims(multiscale, level, attributes.get("omero"), shape)
                     return _merged(own or (None,) * len(shape), dims) if dims else own
-    except _DAMAGE as error:
+    except RefusedError:
+        message = f"{name}: access to {group} was refused, so no axes or spacing come from there."
+        warnings.warn(message, ClstreamWarning, stacklevel=1)
+    except RequestError:
+        raise
+    except DAMAGE as error:
         _warn(name, error)
     return own
 
 
-def _attributes(group: Path) -> dict[str, Any]:
+def parts_of(group: Folder) -> list[str]:
+    """List the paths in a group that its OME metadata leads to."""
+    attributes = _attributes(group)
+    levels = [path for multiscale in _multiscales(attributes) for path in _paths(multiscale)]
+    return [*levels, "labels"] if levels else list(map(checked_path, _members(group, attributes)))
+
+
+def _attributes(group: Folder) -> dict[str, Any]:
     """Read a group's OME attributes. Version 0.5 keeps them under a key of their own."""
-    attributes = {}
+    attributes: dict[str, Any] = {}
     if (group / "zarr.json").is_file():
         attributes = json.loads((group / "zarr.json").read_bytes()).get("attributes") or {}
     elif (group / ".zattrs").is_file():
@@ -95,18 +110,18 @@ def _multiscales(attributes: dict[str, Any]) -> list[dict[str, Any]]:
     return found if isinstance(found, list) else []
 
 
-def _images(group: Path) -> Iterator[str]:
+def _images(group: Folder) -> Iterator[str]:
     """Yield the paths of the images in a group. The path is empty if the group is an image."""
     attributes = _attributes(group)
     if _multiscales(attributes):
         yield ""
         return
-    for member in map(_checked_path, _members(group, attributes)):
+    for member in map(checked_path, _members(group, attributes)):
         for image in _images(group / member):
             yield f"{member}/{image}".rstrip("/")
 
 
-def _members(group: Path, attributes: dict[str, Any]) -> Iterator[str]:
+def _members(group: Folder, attributes: dict[str, Any]) -> Iterator[str]:
     """Yield the wells of a plate, the fields of a well, a list of labels or a file's series."""
     for kind, key in (("plate", "wells"), ("well", "images")):
         if isinstance(attributes.get(kind), dict) and key in attributes[kind]:
@@ -119,10 +134,10 @@ def _members(group: Path, attributes: dict[str, Any]) -> Iterator[str]:
 
 
 def _paths(multiscale: dict[str, Any]) -> list[str]:
-    return [_checked_path(level["path"]) for level in multiscale["datasets"]]
+    return [checked_path(level["path"]) for level in multiscale["datasets"]]
 
 
-def _checked_path(path: str) -> str:
+def checked_path(path: str) -> str:
     path = posixpath.normpath(path.strip("/"))
     if path.partition("/")[0] in (".", ".."):
         raise ValueError(f"the path '{path}' is not inside its group")
@@ -175,7 +190,7 @@ def _channel_names(omero: Any, length: int) -> list[str] | None:
     """These are only hints for a viewer, so names that do not fit are left out."""
     try:
         names = [channel["label"] for channel in omero["channels"]]
-    except _DAMAGE:
+    except DAMAGE:
         return None
     return names if len(names) == length and all(isinstance(n, str) for n in names) else None
 

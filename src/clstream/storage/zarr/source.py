@@ -8,7 +8,8 @@ import struct
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -19,22 +20,34 @@ from numpy.typing import NDArray
 from clstream.errors import ClstreamWarning, InputError, JobError
 from clstream.graph.dims import Dimension, Dims
 from clstream.graph.io import Cache, Reader, Source
-from clstream.graph.regions import show_region, slices
+from clstream.graph.regions import ceil_div, show_region, slices
 from clstream.storage.adapters.open_arrays import file_of
 from clstream.storage.extras import require
 from clstream.storage.io.readers import ChunkReader, Index, chunk_region, regular_edges
-from clstream.storage.io.versions import FileVersion, OpenFiles, changed, size_and_time
+from clstream.storage.io.server import RefusedError, RequestError
+from clstream.storage.io.versions import FileVersion, OpenFiles, changed, size_and_time, token_of
 from clstream.storage.metadata import (
     Entry,
     checked_dtype,
     description,
     dimension,
-    helper_names,
     no_such_array,
-    only_array,
     packing,
 )
 from clstream.storage.zarr import ZARR_METADATA, multiscales, quirks
+from clstream.storage.zarr.catalogue import (
+    array_in,
+    codec_names,
+    dimension_names,
+    entries,
+    is_group,
+    listed_entries,
+    location_of,
+    open_node,
+)
+from clstream.storage.zarr.remote_chunks import RemoteChunks
+from clstream.storage.zarr.remote_path import Folder, RemotePath
+from clstream.storage.zarr.remote_source import RemoteSource
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,84 +80,98 @@ class ZarrSource(Source):
             ) from error
 
 
-def zarr_source(path: Path, inner: str | None, resolution: Any = None) -> ZarrSource:
+def zarr_source(path: Folder, inner: str | None, resolution: Any = None) -> Source:
     inner = (inner or "").strip("/")
-    node = _node(path / inner)
-    if node is not None and (_is_group(node) or resolution is not None):
-        inner = _array_in(path, inner, resolution)
-        node = _node(path / inner)
-    if node is None or _is_group(node):
-        raise no_such_array(path, f"/{inner}", _entries(path, "/"))
-    return _in_folder(_name(path, inner), node, (path / inner).absolute())
-
-
-def _array_in(path: Path, group: str, resolution: Any) -> str:
-    """Return the name of the array that a group stands for: a level, or its only array."""
-    name = _name(path, group)
-    levels = [posixpath.join(group, level) for level in multiscales.levels_in(name, path / group)]
-    if resolution is not None:
-        return multiscales.level_at(name, levels, resolution)
-    if levels and (finest := _node(path / levels[0])) is not None and not _is_group(finest):
-        return levels[0]
-    inner = only_array(name, _entries(path, f"/{group}")).strip("/")
-    if inner in levels:
-        warnings.warn(
-            f"{name} lacks its finest level, '{levels[0]}', so the coarser '{inner}' is read. "
-            f"Write '{_name(path, inner)}' if this is meant.",
-            ClstreamWarning,
-            stacklevel=1,
-        )
-    return inner
-
-
-def _name(path: Path, inner: str) -> str:
-    return f"{path}::/{inner}" if inner else str(path)
+    node = open_node(path / inner)
+    if node is not None and (is_group(node) or resolution is not None):
+        inner = array_in(path, inner, resolution)
+        node = open_node(path / inner)
+    if node is None or is_group(node):
+        raise no_such_array(path, f"/{inner}", entries(path, "/"))
+    name, folder = location_of(path, inner), path / inner
+    if isinstance(folder, RemotePath):
+        return _on_server(name, node, folder)
+    return _in_folder(name, node, folder.absolute())
 
 
 def open_array_source(array: Any) -> ZarrSource:
     """Describe a Zarr array that the user has open, in any store."""
     if folder := file_of(array):
-        if (node := _node(folder)) is None:
+        if (node := open_node(folder)) is None:
             raise InputError(f"{folder} no longer holds a Zarr array.")
         return _in_folder(str(folder), node, folder.absolute())
-    return _described(f"Zarr array {array.store_path}", array, lambda name: _sibling(array, name))
+    name = f"Zarr array {array.store_path}"
+    dims = _dims(array, partial(_sibling, array))
+    return ZarrSource(
+        **_described(name, array), token=uuid4().hex, durable=False, dims=dims, array=array
+    )
 
 
-def zarr_entries(path: Path) -> list[Entry]:
-    return [e._replace(inner=None) if e.inner == "/" else e for e in _entries(path, "/")]
+def zarr_entries(path: Folder, inner: str = "/") -> list[Entry]:
+    return [e._replace(inner=None) if e.inner == "/" else e for e in listed_entries(path, inner)]
 
 
 def _in_folder(name: str, array: Any, folder: Path) -> ZarrSource:
     metadata = [folder / file for file in (*ZARR_METADATA, ".zattrs")]
-    source = _described(name, array, lambda sibling: _node(folder.parent / sibling))
-    return replace(
-        source,
-        dims=multiscales.level_dims(name, folder, source.shape, source.dims),
+    dims = _dims(array, lambda sibling: open_node(folder.parent / sibling))
+    return ZarrSource(
+        **_described(name, array),
         token=_contents(folder),
         files=(folder,),
-        durable=True,
+        dims=multiscales.level_dims(name, folder, array.shape, dims),
         revision=quirks.revision_of(folder),
+        array=array,
         versions=tuple(FileVersion.of(file) for file in metadata if file.is_file()),
     )
 
 
-def _described(name: str, array: Any, sibling: Callable[[str], Any]) -> ZarrSource:
+def _on_server(name: str, array: Any, folder: RemotePath) -> RemoteSource:
+    fields, versions = _described(name, array), folder.versions()
+    dims = _dims(array, lambda sibling: _RemoteValues(folder.parent / sibling))
+    route = fields["route"] + ("" if versions else ", with no listing to resume by")
+    return RemoteSource(
+        **fields | {"route": route},
+        token=token_of([], str(folder), sorted(versions.items())) if versions else uuid4().hex,
+        durable=bool(versions),
+        dims=multiscales.level_dims(name, folder, array.shape, dims),
+        server=folder.server,
+        folder=folder.key,
+        metadata=quirks.metadata_of(folder),
+        versions=versions,
+    )
+
+
+class _RemoteValues:
+    """These are the coordinates of an axis, if a server has an array at this place."""
+
+    def __init__(self, folder: RemotePath) -> None:
+        self._folder, self._array = folder, open_node(folder)
+        self.shape, self.dtype, self.attrs = self._array.shape, self._array.dtype, self._array.attrs
+
+    def __getitem__(self, index: slice) -> NDArray[Any]:
+        folder, (length,) = self._folder, self.shape
+        chunks = RemoteChunks(folder.server, folder.key, quirks.metadata_of(folder))
+        places: list[Index] = [(n,) for n in range(ceil_div(length, self._array.chunks[0]))]
+        stored = chunks.fetch(places)
+        return np.concatenate([chunks.decode(stored.get(place)) for place in places])[:length][
+            index
+        ]
+
+
+def _described(name: str, array: Any) -> dict[str, Any]:
+    """Return the fields of a source that do not depend on where the array is."""
     dtype = checked_dtype(name, array.shape, array.dtype)
     _warn_of_hidden_mask(name, array)
-    details = ", ".join([*_codecs(array), *(["sharded"] if array.shards else [])])
-    return ZarrSource(
-        name=name,
-        shape=array.shape,
-        dtype=dtype,
-        token=uuid4().hex,
-        route=f"Zarr v{array.metadata.zarr_format}" + (f" ({details})" if details else ""),
-        chunks=array.chunks or None,
-        durable=False,
-        attrs=packing(_attrs(array)),
-        description=description(_attrs(array)),
-        dims=_dims(array, sibling),
-        array=array,
-    )
+    details = ", ".join([*codec_names(array), *(["sharded"] if array.shards else [])])
+    return {
+        "name": name,
+        "shape": array.shape,
+        "dtype": dtype,
+        "route": f"Zarr v{array.metadata.zarr_format}" + (f" ({details})" if details else ""),
+        "chunks": array.chunks or None,
+        "attrs": packing(_attrs(array)),
+        "description": description(_attrs(array)),
+    }
 
 
 def _warn_of_hidden_mask(name: str, array: Any) -> None:
@@ -161,64 +188,11 @@ def _warn_of_hidden_mask(name: str, array: Any) -> None:
         )
 
 
-def _node(folder: Path) -> Any:
-    """Open the array or group in a folder, if there is one."""
-    if not any((folder / file).is_file() for file in ZARR_METADATA):
-        return None
-    zarr = require("zarr", "zarr")
-    try:
-        # zarr takes a text path with '::' or '#' in it for a URL, so it gets a store.
-        store = zarr.storage.LocalStore(folder.absolute(), read_only=True)
-        quirks.register_codecs(folder)
-        if metadata := quirks.corrected_metadata(folder):
-            return zarr.Array.from_dict(zarr.storage.StorePath(store), metadata)
-        return zarr.open(store, mode="r")
-    except Exception as error:  # Its parsers raise whatever a wrong field happens to cause.
-        raise InputError(
-            f"{folder}: its Zarr metadata is damaged or not supported ({error!r})."
-        ) from error
-
-
-def _is_group(node: Any) -> bool:
-    return isinstance(node, require("zarr", "zarr").Group)
-
-
 def _sibling(array: Any, name: str) -> Any:
     path = posixpath.join(posixpath.dirname(array.path), name)
     with suppress(ValueError, FileNotFoundError):
         return require("zarr", "zarr").open_array(array.store, path=path, mode="r")
     return None
-
-
-def _entries(path: Path, inner: str) -> list[Entry]:
-    entries: list[Entry] = []
-    helpers: set[str] = set()
-    pending = [inner]
-    while pending:
-        name = pending.pop()
-        folder = path / name.strip("/")
-        try:
-            node = _node(folder)
-        except InputError as error:
-            if name == inner:
-                raise
-            entries.append(Entry(name, problem=str(error)))
-            continue
-        if _is_group(node):
-            children = sorted(child.name for child in folder.iterdir() if child.is_dir())
-            pending += [posixpath.join(name, child) for child in reversed(children)]
-        elif node is not None:
-            entries.append(
-                Entry(name, node.shape, node.dtype, node.chunks, " + ".join(_codecs(node)))
-            )
-            described = [*helper_names(node.attrs), *filter(None, _dimension_names(node))]
-            helpers.update(posixpath.join(posixpath.dirname(name), word) for word in described)
-    return [entry._replace(is_coordinate=entry.inner in helpers) for entry in entries]
-
-
-def _codecs(array: Any) -> list[str]:
-    codecs = [*array.filters, *array.compressors]
-    return [getattr(codec, "codec_id", None) or codec.to_dict()["name"] for codec in codecs]
 
 
 def _attrs(array: Any) -> dict[str, Any]:
@@ -230,21 +204,17 @@ def _attrs(array: Any) -> dict[str, Any]:
     return attrs
 
 
-def _dimension_names(array: Any) -> list[str | None]:
-    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
-    fitting = isinstance(names, list | tuple) and len(names) == array.ndim
-    return [name if isinstance(name, str) else None for name in names] if fitting else []
-
-
 def _dims(array: Any, sibling: Callable[[str], Any]) -> Dims | None:
     def dim(name: str, length: int) -> Dimension:
         try:
             values = sibling(name)
             return dimension(name, length, values, {} if values is None else _attrs(values))
-        except Exception:  # Damaged coordinates do not spoil the values.
+        except Exception as error:  # Damaged coordinates do not spoil the values.
+            if isinstance(error, RequestError) and not isinstance(error, RefusedError):
+                raise
             return dimension(name, length, None, {})
 
-    axes = zip(_dimension_names(array), array.shape, strict=False)
+    axes = zip(dimension_names(array), array.shape, strict=False)
     return tuple(dim(name, length) if name else None for name, length in axes) or None
 
 

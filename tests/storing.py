@@ -1,5 +1,6 @@
 """Storing through a JobState without a device, stopping, and reading back without clstream."""
 
+import json
 import os
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +31,7 @@ KINDS = {
     "zarr extended": ("shared.zarr::/data", {"chunks": 4, "compression": "blosc"}),
     "zarr v2": ("old.zarr::/data", {"chunks": 4, "compression": "gzip"}),
     "npy": ("out.npy", {}),
+    "raw": ("out.raw", {}),
     "tiff": ("out.tif", {}),
     "tiff gzip": ("out.tif", {"compression": "gzip"}),
     "frames": ("frames/t_*.tif", {}),
@@ -65,6 +67,9 @@ def read(location):
         return tifffile.imread(path)
     if path.endswith(".npy"):
         return np.load(path)
+    if path.endswith(".raw"):
+        described = json.loads(Path(f"{path}.json").read_text())
+        return np.fromfile(path, described["dtype"]).reshape(described["shape"])
     if ".zarr" in path:
         return zarr.open_array(path, path=inner.strip("/"), mode="r")[...]
     with h5py.File(path) as file:

@@ -8,7 +8,12 @@ from numpy.typing import DTypeLike
 
 from clstream.array import Array, from_source
 from clstream.graph.io import Source
+from clstream.joining import joined_files
+from clstream.storage.locations import is_url, parse_location
+from clstream.storage.series import is_series, open_series
 from clstream.storage.sources import open_source
+
+_DEFAULTS = {"offset": 0, "order": "C", "anonymous": False}
 
 
 def open(
@@ -40,18 +45,23 @@ def open(
     <clstream.Array (4, 256) uint8, 1 KiB>
     """
     raw = {"shape": shape, "dtype": dtype, "offset": offset, "order": order}
-    return opened(location, decode, resolution=resolution, along=along, anonymous=anonymous, **raw)[
-        0
-    ]
-
-
-_DEFAULTS = {"offset": 0, "order": "C", "anonymous": False}
+    x, _ = opened(location, decode, resolution=resolution, along=along, anonymous=anonymous, **raw)
+    return x
 
 
 def opened(
     location: str | PathLike[str], decode: bool = True, **settings: Any
 ) -> tuple[Array, list[Source]]:
     """Return the array at a location, and the sources that it is made of."""
-    given = {k: v for k, v in settings.items() if k not in _DEFAULTS or v != _DEFAULTS[k]}
-    source = open_source(location, **given)
-    return from_source(source, decode), [source]
+    given = {name: value for name, value in settings.items() if not _is_default(name, value)}
+    if not is_url(location) and is_series(where := parse_location(location), given):
+        sources, axis = open_series(where, **given)
+        x = joined_files(sources, axis, decode)
+    else:
+        sources = [open_source(location, **given)]
+        x = from_source(sources[0], decode)
+    return x, sources
+
+
+def _is_default(name: str, value: Any) -> bool:
+    return value is None or (name in _DEFAULTS and value == _DEFAULTS[name])

@@ -41,7 +41,8 @@ def test_inspect_lists_locations_with_the_largest_last(clstream, raw):
 
 @pytest.mark.parametrize("name", ["k11-18014.nxs", "gridmet_tmmx.nc", "sharded.zarr"])
 def test_the_last_location_of_a_real_file_opens(clstream, data, name):
-    *_, location, facts = clstream(f"inspect {shlex.quote(str(data / name))}").stdout.splitlines()
+    text = clstream(f"inspect {shlex.quote(str(data / name))}").stdout
+    location, facts = re.findall(r"(?m)^(\S.*)\n(.*)", text)[-1]
     x = cs.open(location, decode=False)
     assert facts.startswith(f"    {' x '.join(map(str, x.shape))} {x.dtype}")
 

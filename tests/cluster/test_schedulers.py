@@ -94,12 +94,14 @@ def test_every_format_is_written_by_the_workers(client, x, monkeypatch, transfer
         cs.Output(x, "out.h5::/packed", chunks=(5, 16), compression="gzip"),
         cs.Output(x, "out.zarr", chunks=(5, 8)),
         cs.Output(x, "out.npy"),
+        cs.Output(x, "out.raw"),
     ]
     report = cs.store(*outputs, scheduler=client.scheduler.address, transfer=transfer)
     with h5py.File("out.h5") as file:
         stored = [file["raw"][:], file["packed"][:], zarr.open("out.zarr")[:], np.load("out.npy")]
-    np.testing.assert_array_equal(stored, [VALUES] * 4)
-    assert report.bytes_written == 4 * VALUES.nbytes
+    stored.append(np.fromfile("out.raw", VALUES.dtype).reshape(VALUES.shape))
+    np.testing.assert_array_equal(stored, [VALUES] * 5)
+    assert report.bytes_written == 5 * VALUES.nbytes
     assert report.device.startswith("2 workers on ")
 
 

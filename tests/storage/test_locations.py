@@ -13,6 +13,7 @@ import xarray as xr
 import zarr
 from storage.reading import assert_holds, noise
 
+import clstream as cs
 from clstream.errors import ClstreamWarning, InputError
 from clstream.storage.inspect import list_arrays
 from clstream.storage.sources import as_source, open_source
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
 def refusal(location):
     with pytest.raises(InputError) as caught:
-        open_source(location)
+        cs.open(location)
     return str(caught.value)
 
 
@@ -46,9 +47,9 @@ def refusal(location):
         ("scan.h5:/exchange/data", "Did you mean 'scan.h5::/exchange/data'?"),
         ("scan.h5/exchange/data", "Did you mean 'scan.h5::/exchange/data'?"),
         ("scna.h5::/x", "scna.h5 does not exist. Did you mean 'scan.h5'?"),
-        ("s3://bucket/scan.h5", "'s3://' is reserved"),
+        ("ftp://127.0.0.1/scan.h5", "'ftp://' is reserved"),
         ("frames/*.tif", "No file matches frames/*.tif"),
-        ("*.h5::/exchange/data", "patterns are for TIFF frames, and scan.h5 is another"),
+        ("*.h5::/exchange/dta", "scan.h5 has no array '/exchange/dta'"),
         (".", "is a folder, but not a Zarr store"),
     ],
 )

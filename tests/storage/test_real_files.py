@@ -1,10 +1,15 @@
 """Files that other projects wrote, streamed through the device under a small cap."""
 
+from xml.etree import ElementTree
+
 import dask.array as da
 import h5py
 import hdf5plugin  # noqa: F401
+import mrcfile
+import netCDF4
 import numpy as np
 import pytest
+import tifffile
 import xarray as xr
 import zarr
 from scipy import ndimage
@@ -16,10 +21,21 @@ from clstream.storage.sources import open_source
 
 pytestmark = pytest.mark.slow
 
+NETCDF = ["ascat.nc", "canesm_snow.nc", "era5_cities.nc", "goes.nc"]
+NETCDF += ["gridmet_tmmx.nc", "nrcan_gridded.nc"]
+IMARIS = "imaris/image-binned-8bit-crop.ims"
+IMARIS_PARTS = [[f"{IMARIS[:-4]}--C0{c}--T0000{t}.h5" for c in range(2)] for t in range(2)]
+NDTIFF = "ndtiff/ndtiffv3.0_stitched_test_NDTiffStack.tif"
+TIFF = {"geotiff_nodata.tif": None, "imagej_hyperstack.tif": tuple("tzyx"), "nuclei.tif": None}
+NPY = [f"tomopy_{name}.npy" for name in ("tomo", "flat", "dark", "normalize")]
+OME_ZARR = ["ngff04.zarr", "ngff05.zarr"]
 HDF5 = [
+    *NETCDF,
+    *IMARIS_PARTS[0],
+    *IMARIS_PARTS[1],
+    "bdv/mri.h5",
     "blosc.h5",
     "eiger_bitshuffle.h5",
-    "gridmet_tmmx.nc",
     "h5ex_d_lz4.h5",
     "ilastik_axes.h5",
     "ilastik_cells.h5",
@@ -28,7 +44,6 @@ HDF5 = [
     "k11-18014/k11-18014-pcompPanda.h5",
     "lzf_gzip_chunks.hdf5",
     "matlab_partial.mat",
-    "nrcan_gridded.nc",
     "tfilters.h5",
     "tfloat16_be.h5",
     "Therm_6_2.nxs",
@@ -67,9 +82,101 @@ def test_every_numeric_dataset_equals_h5py(data, name, doubles):
 
 
 def test_npy_and_zarr(data, doubles):
-    for name in ("tomo", "flat", "dark", "normalize"):
-        assert_streams(data / f"tomopy_{name}.npy", np.load(data / f"tomopy_{name}.npy"), doubles)
+    for name in NPY:
+        assert_streams(data / name, np.load(data / name), doubles)
     assert_streams(data / "sharded.zarr", zarr.open_array(data / "sharded.zarr")[...], doubles)
+
+
+def test_every_file_has_a_test(data):
+    covered = {*HDF5, *TIFF, *NPY, *OME_ZARR, IMARIS, NDTIFF, "ndtiff/NDTiff.index"}
+    covered |= {"bdv/mri.xml", "EMD-3001.map", "sharded.zarr", "README.md"}
+    files = [path.relative_to(data) for path in data.rglob("*") if path.is_file()]
+    assert {p.parts[0] if ".zarr" in p.parts[0] else p.as_posix() for p in files} == covered
+
+
+@pytest.mark.parametrize("name", NETCDF)
+def test_every_variable_is_decoded_as_netcdf4_does(data, name, doubles):
+    compared = 0
+    with netCDF4.Dataset(data / name) as file:
+        for variable in file.variables.values():
+            if variable.ndim < 2 or np.dtype(variable.dtype).kind not in "iuf":
+                continue
+            x, expected = cs.open(f"{data / name}::/{variable.name}"), variable[:]
+            assert (x.dims, x.shape) == (variable.dimensions, variable.shape)
+            if doubles or x.dtype != "f8":
+                expected = expected.astype(float).filled(np.nan)
+                rounding = 1e-6 * abs(getattr(variable, "add_offset", 0))
+                np.testing.assert_allclose(x.compute(), expected, rtol=1e-6, atol=rounding)
+                compared += 1
+    assert compared
+
+
+@pytest.mark.parametrize("name", TIFF)
+def test_tiff_equals_tifffile(data, name, doubles):
+    assert_streams(data / name, tifffile.imread(data / name), doubles)
+    x = cs.open(data / name)
+    assert (x.dims, x.spacing) == (TIFF[name], None)
+
+
+def test_the_positions_that_micro_manager_took(data):
+    x, expected = cs.open(data / NDTIFF), tifffile.imread(data / NDTIFF)
+    assert (x.shape, x.dims[2:], x.spacing) == (
+        expected.shape,
+        ("y", "x"),
+        (None, None, 1e-4, 1e-4),
+    )
+    with tifffile.TiffFile(data / NDTIFF) as file:
+        taken = [page is not None for page in file.series[0]]
+    assert sum(taken) == 2
+    for index, is_taken in zip(np.ndindex(2, 2), taken, strict=True):
+        if is_taken:
+            np.testing.assert_array_equal(x[index].compute(), expected[index])
+        else:
+            with pytest.raises(cs.ClstreamError, match="has no page"):
+                x[index].compute()
+
+
+@pytest.mark.parametrize("name", OME_ZARR)
+def test_ome_zarr_equals_ngff_zarr(data, name):
+    import ngff_zarr
+
+    for level, image in enumerate(ngff_zarr.from_ngff_zarr(data / name).images):
+        x = cs.open(data / name, resolution=level)
+        np.testing.assert_array_equal(x.compute(), image.data.compute(), strict=True)
+        assert x.dims == tuple(image.dims)
+        spacing = dict(zip(x.dims, x.spacing or [None] * x.ndim, strict=True))
+        assert {a: spacing[a] or 1 for a in image.scale} == pytest.approx(image.scale)
+
+
+def test_mrc_equals_mrcfile(data, doubles):
+    x = cs.open(data / "EMD-3001.map")
+    with mrcfile.open(data / "EMD-3001.map") as file:
+        assert_streams(data / "EMD-3001.map", file.data, doubles)
+        assert (file.header.maps, file.header.mapr, file.header.mapc) == (2, 1, 3)
+        assert x.dims == ("y", "x", "z")
+        assert x.spacing == pytest.approx([float(file.voxel_size[axis]) for axis in x.dims])
+
+
+def test_imaris_equals_its_parts(data):
+    x = cs.open(data / IMARIS)
+    assert (x.dims, x.shape[:2]) == (tuple("tczyx"), (2, 2))
+    assert x.coordinate("c").tolist() == ["channel_0", "channel_1"]
+    found = x.compute(device_memory="128KiB")
+    for t, c in np.ndindex(2, 2):
+        with h5py.File(data / IMARIS_PARTS[t][c]) as file:
+            volume = file["ResolutionLevel 0/Data"]
+            np.testing.assert_array_equal(found[t, c], volume[...], strict=True)
+            # The program that wrote the parts lists their spacing with x first.
+            assert x.spacing[2:] == tuple(volume.attrs["element_size_um"][::-1])
+
+
+def test_bigdataviewer_equals_its_cells(data):
+    x, setup = cs.open(data / "bdv/mri.xml"), ElementTree.parse(data / "bdv/mri.xml")
+    with h5py.File(data / "bdv/mri.h5") as file:
+        expected = file["t00000/s00/0/cells"][...].view("u2")[None, None]
+    np.testing.assert_array_equal(x.compute(device_memory="512KiB"), expected, strict=True)
+    assert (x.dims, x.spacing_units[-1]) == (tuple("tczyx"), setup.findtext(".//voxelSize/unit"))
+    assert x.spacing[:1:-1] == tuple(map(float, setup.findtext(".//voxelSize/size").split()))
 
 
 @pytest.mark.parametrize("location", REFUSED)

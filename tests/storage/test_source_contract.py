@@ -1,5 +1,6 @@
 """What every kind of source promises."""
 
+import json
 import pickle
 from functools import partial
 
@@ -51,6 +52,13 @@ def npy(folder, values, order="C"):
     return open_source(folder / "a.npy")
 
 
+def raw(folder, values):
+    values.tofile(folder / "a.raw")
+    described = {"shape": values.shape, "dtype": values.dtype.str, "clstream": {}}
+    (folder / "a.raw.json").write_text(json.dumps(described))
+    return open_source(folder / "a.raw")
+
+
 def memmap(folder, values):
     np.save(folder / "a.npy", values)
     return as_source(np.load(folder / "a.npy", mmap_mode="r"))
@@ -87,6 +95,7 @@ IN_FILES = {
     "virtual": virtual,
     "virtual irregular": partial(virtual, step=2),
     "npy": npy,
+    "raw": raw,
     "npy fortran": partial(npy, order="F"),
     "zarr 2": partial(in_zarr, zarr_format=2, order="F"),
     "zarr 3": in_zarr,

@@ -16,21 +16,25 @@ if TYPE_CHECKING:
     from clstream.storage.inspect import Listing
 
 _WIDTH = 80
+_MOST_WITH_AXES = 100
 
 
 @click.command()
 @click.argument("file")
-def inspect(file: str) -> None:
+@click.option("--anonymous", is_flag=True, help="Read a public bucket without credentials.")
+def inspect(file: str, anonymous: bool) -> None:
     """List the arrays in a file, with locations ready to paste."""
-    from clstream.storage.inspect import list_arrays
+    from clstream.storage.inspect import axes_of, list_arrays
 
-    listings = list_arrays(file)
+    listings = list_arrays(file, anonymous)
     if not listings:
         raise InputError(f"{file} holds no arrays.")
     # The largest come last, where a long listing leaves them on the screen.
-    for listing in sorted(listings, key=_nbytes):
+    for place, listing in enumerate(sorted(listings, key=_nbytes), -len(listings)):
         click.echo(_printable(listing.location))
         click.echo(_filled(_printable(_facts(listing)), " " * 4, " " * 4))
+        if place >= -_MOST_WITH_AXES and (axes := axes_of(listing, anonymous)):
+            click.echo(_filled(f"axes {_printable(axes)}", " " * 4, " " * 4))
 
 
 @click.command()

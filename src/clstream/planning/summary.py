@@ -8,6 +8,7 @@ from itertools import groupby
 from math import prod
 from typing import Any, Self
 
+from clstream.graph.axis_text import show_axes
 from clstream.graph.builders.packing import PackedRead
 from clstream.graph.io import Sink, Source
 from clstream.graph.nodes import ordered
@@ -57,7 +58,7 @@ class Plan:
         self.planned_device_bytes, self.device_memory = plan.device_bytes, limits.device_memory
         self.planned_host_bytes, self.host_memory = plan.host_bytes, limits.host_memory
         self.disk_bytes, self.scratch_bytes = disk_bytes, plan.scratch_bytes
-        self.inputs = list(map(_stored, self._sources()))
+        self.inputs = [_stored(s) | {"axes": show_axes(s.dims)} for s in self._sources()]
         self.outputs = list(map(_stored, sinks))
         self.schedule = [self._described(pass_, {}, ()) for pass_ in plan.passes]
         self.notes = list(notes)
@@ -142,6 +143,8 @@ class Plan:
                 size = _size(array)
                 unpacked = "; unpacked by its attributes" * (array["location"] in packed)
                 yield from _field("", f"{size}; {array['route']}{unpacked}", 4, 0)
+                if array.get("axes"):
+                    yield from _field("", f"axes {array['axes']}", 4, 0)
             if len(arrays) > _MOST_LISTED:
                 yield f"  and {len(arrays) - _MOST_LISTED} more"
         for number, entry in enumerate(self.schedule, 1):

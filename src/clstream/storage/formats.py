@@ -39,6 +39,10 @@ class Format(ABC):
         """
         return head.startswith(self.signatures)
 
+    def reads(self, where: Location, head: bytes) -> bool:
+        """Say whether a location is read in this format. By default, only its contents count."""
+        return self.recognises(where.path, head)
+
     @abstractmethod
     def source(self, where: Location) -> Source:
         """Describe the array at a location, without reading its values."""

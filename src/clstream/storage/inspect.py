@@ -1,15 +1,20 @@
 """The arrays in a file, as `clstream inspect` lists them."""
 
 import os
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from clstream.errors import InputError
+from clstream.errors import ClstreamWarning, InputError
+from clstream.graph.axis_text import show_axes
 from clstream.graph.regions import Shape
-from clstream.storage.locations import Location, parse_location
+from clstream.storage.locations import Location, is_url, parse_location
 from clstream.storage.metadata import Entry, checked_dtype
+from clstream.storage.patterns import matching
 from clstream.storage.registry import input_format
+from clstream.storage.series import is_series
+from clstream.storage.sources import open_source
 
 
 class Listing(NamedTuple):
@@ -28,15 +33,37 @@ class Listing(NamedTuple):
     """It says why the array cannot be read, and is otherwise empty."""
 
 
-def list_arrays(path: str | os.PathLike[str]) -> list[Listing]:
-    """List every array in a file. If the location has a name, list those at and below it."""
+def list_arrays(path: str | os.PathLike[str], anonymous: bool = False) -> list[Listing]:
+    """List every array in a file. If the location has a name, list those at and below it.
+
+    Of a pattern that is not TIFF frames, list the first file.
+    """
+    if is_url(path):
+        from clstream.storage.zarr.urls import url_entries
+
+        return [_listing(*found) for found in url_entries(path, anonymous)]
     where = parse_location(path)
+    if anonymous:
+        raise InputError(f"{where} is not a URL. Leave out --anonymous.")
+    if is_series(where, {}):
+        where = Location(matching(where.path, ()).paths[0], where.inner)
     found = input_format(where)
     prefix = f"/{(where.inner or '').strip('/')}".rstrip("/") + "/"
     entries = [e for e in found.entries(where) if f"{e.inner or ''}/".startswith(prefix)]
     if where.inner and not entries:
         found.source(where)  # Its error suggests the nearest name.
     return [_listing(str(Location(where.path, entry.inner)), entry) for entry in entries]
+
+
+def axes_of(listing: Listing, anonymous: bool = False) -> str:
+    """Return the names and spacing of an array's axes. This opens the array, so it takes time."""
+    if listing.problem or listing.is_coordinate:
+        return ""
+    try:
+        with warnings.catch_warnings(action="ignore", category=ClstreamWarning):
+            return show_axes(open_source(listing.location, anonymous=anonymous or None).dims)
+    except InputError:
+        return ""
 
 
 def _listing(location: str, entry: Entry) -> Listing:

@@ -21,6 +21,33 @@ _OTHER_FILES = {
     (b"PK\x03\x04",): "a zip archive, as .npz files are. Unpack it first",
     (b"version https://git-lfs",): "a Git LFS pointer. Fetch its data with `git lfs pull`",
 }
+_TO_OME = "Convert it to OME-Zarr with `bioformats2raw`, or to OME-TIFF with `bfconvert`"
+_WITH_LIBRARY = "Read it with {}, and pass the array to `cs.asarray`".format
+# Each of these formats has its name, a pattern that the start of its files matches, and advice.
+_OTHER_FORMATS = (
+    ("Zeiss CZI", rb"ZISRAWFILE", _TO_OME),
+    ("Nikon ND2", rb"\xda\xce\xbe\x0a", _TO_OME),
+    ("Leica LIF", rb"\x70\0\0\0.{4}\x2a", _TO_OME),
+    ("Olympus OIR", rb"OLYMPUSRAWFORMAT", _TO_OME),
+    ("Gatan DM3", rb"\0\0\0\x03.{4}\0\0\0\x01", _WITH_LIBRARY("RosettaSciIO or ncempy")),
+    ("Gatan DM4", rb"\0\0\0\x04.{8}\0\0\0\x01", _WITH_LIBRARY("RosettaSciIO or ncempy")),
+    ("DICOM", rb".{128}DICM", _WITH_LIBRARY("pydicom or SimpleITK")),
+    ("NIfTI", rb".{344}n[+i]1\0|.{4}n[+i]2\0", _WITH_LIBRARY("nibabel")),
+    ("NRRD", rb"NRRD000", _WITH_LIBRARY("pynrrd")),
+    ("MetaImage", rb"(ObjectType|NDims) *=", _WITH_LIBRARY("SimpleITK")),
+    ("GRIB", rb"GRIB", "Convert it with `cdo -f nc4 copy`, or open it with xarray and cfgrib"),
+    ("FITS", rb"SIMPLE  =", _WITH_LIBRARY("astropy.io.fits")),
+    ("CBF", rb"###CBF", _WITH_LIBRARY("FabIO")),
+    ("ESRF EDF", rb"\s*\{\s*(HeaderID|EDF_)", _WITH_LIBRARY("FabIO")),
+    ("PNG", rb"\x89PNG", _WITH_LIBRARY("imageio")),
+    ("JPEG", rb"\xff\xd8\xff", _WITH_LIBRARY("imageio")),
+    ("JPEG 2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", _WITH_LIBRARY("imageio")),
+    ("GIF", rb"GIF8[79]a", _WITH_LIBRARY("imageio")),
+    ("BMP", rb"BM.{4}\0{4}", _WITH_LIBRARY("imageio")),
+    ("AVI or MP4 video", rb"RIFF.{4}AVI |.{4}ftyp", "Save it as TIFF frames with `ffmpeg`"),
+    ("gzip", rb"\x1f\x8b\x08", "Unpack it with `gunzip`"),
+    ("bzip2", rb"BZh\d1AY", "Unpack it with `bunzip2`"),
+)
 _BAD_NAMES = {
     r"^\$\w": "variables are not expanded in locations. Write the path in full",
     r"\\": "folders are separated by '/'",
@@ -43,8 +70,16 @@ def unknown_input(path: Path, head: bytes, formats: Sequence[Format]) -> InputEr
     for starts, what in _OTHER_FILES.items():
         if head.startswith(starts):
             return UnsupportedError(f"{path} is {what}.")
+    for name, start, remedy in _OTHER_FORMATS:
+        if re.match(start, head, re.DOTALL):
+            return UnsupportedError(
+                f"{path} is in the {name} format, which clstream does not read. {remedy}."
+            )
     names = [found.name for found in reversed(formats) if found.signatures]
-    return UnsupportedError(f"{path} is not an {_either(names)} file, or its start is damaged.")
+    return UnsupportedError(
+        f"{path} is not an {_either(names)} file or any other that clstream knows, or its start is "
+        "damaged. If it holds raw bytes, give its shape and dtype."
+    )
 
 
 def unknown_output(where: Location, alternatives: Sequence[str]) -> InputError:

@@ -6,24 +6,33 @@ from typing import TYPE_CHECKING
 
 from clstream.errors import ClstreamError, InputError
 from clstream.graph.io import Sink
+from clstream.storage.bigdataviewer import BigDataViewer
 from clstream.storage.formats import HEAD_BYTES, Format
 from clstream.storage.hdf5 import Hdf5
+from clstream.storage.imaris import Imaris
 from clstream.storage.locations import Location, parse_location
 from clstream.storage.mistakes import unknown_input, unknown_output
+from clstream.storage.mrc import Mrc
 from clstream.storage.npy import Npy
+from clstream.storage.raw import Raw
 from clstream.storage.tiff import Frames, Tiff
 from clstream.storage.zarr import Zarr
 
 if TYPE_CHECKING:
     from clstream.storage.output.settings import OutputSettings
 
-# The first that fits is used. HDF5 comes last, since it takes any output that has a name after ::.
+# The first that fits is used. Raw bytes may look like any format, so they come first. HDF5 takes
+# any output that has a name after ::, so it is the last format that writes.
 FORMATS: tuple[Format, ...] = (
+    Raw(),
     Npy(),
     Frames(),
     Tiff(),
     Zarr(),
+    Imaris(),
     Hdf5(),
+    Mrc(),
+    BigDataViewer(),
 )
 
 
@@ -35,7 +44,7 @@ def input_format(where: Location) -> Format:
             with path.open("rb") as stream:
                 head = stream.read(HEAD_BYTES)
         for found in FORMATS:
-            if found.recognises(path, head):
+            if found.reads(where, head):
                 return _checked(found, where)
         raise unknown_input(path, head, FORMATS)
     except OSError as error:

@@ -18,7 +18,7 @@ def with_meaning(source: Source, dataset: h5py.Dataset, top: h5py.Group, inner: 
     """Add to a source what is needed to decode it. `inner` is the dataset's name under `top`."""
     attrs = packing(dataset.attrs)
     source = replace(source, attrs=attrs, description=description(dataset.attrs))
-    if _text(dataset.attrs.get("MATLAB_class", "")) == "logical":
+    if text_of(dataset.attrs.get("MATLAB_class", "")) == "logical":
         return replace(source, attrs=attrs | {"dtype": "bool"})
     is_masked = NETCDF_DEFAULT_FILL in np.ravel(attrs.get("missing_value", ())).tolist()
     if "_FillValue" not in attrs and not is_masked and _is_netcdf_float(dataset):
@@ -61,19 +61,26 @@ def _is_unsigned_cells(source: Source, top: h5py.Group, inner: str) -> bool:
     setup = top.get(match[1]) if match and source.dtype.kind == "i" else None
     if not isinstance(setup, h5py.Group) or "resolutions" not in setup:
         return False
-    return _text(setup.attrs.get("dataType", "uint16")) == f"u{source.dtype}"
+    return text_of(setup.attrs.get("dataType", "uint16")) == f"u{source.dtype}"
 
 
 def _imaris_shape(dataset: h5py.Dataset) -> tuple[int, ...] | None:
     """Imaris pads an image to whole blocks, and gives its size in the group that holds it."""
     if dataset.ndim != 3 or not dataset.name.endswith("/Data"):
         return None
-    sizes = [_text(dataset.parent.attrs.get(f"ImageSize{axis}", "")) for axis in "ZYX"]
+    sizes = [text_of(dataset.parent.attrs.get(f"ImageSize{axis}", "")) for axis in "ZYX"]
     if not all(size.isdecimal() and int(size) for size in sizes):
         return None
     return tuple(map(min, map(int, sizes), dataset.shape))
 
 
-def _text(attribute: Any) -> str:
-    """Return an attribute as text. Imaris keeps one as an array of single characters."""
-    return "".join(str(plain(part)) for part in np.ravel(attribute).tolist()).strip("\0 ")
+def text_of(attribute: Any) -> str:
+    """Return an attribute as text. Imaris keeps one as an array of single bytes."""
+    parts = np.ravel(attribute).tolist()
+    if not all(isinstance(part, bytes) for part in parts):
+        return "".join(str(plain(part)) for part in parts).strip("\0 ")
+    encoded = b"".join(parts).strip(b"\0 ")
+    try:
+        return encoded.decode()
+    except UnicodeDecodeError:
+        return encoded.decode("latin-1")

@@ -22,11 +22,6 @@ from clstream.units import show_shape
 def frames_source(pattern: Path, inner: str | None) -> FileSource:
     matches = matching(pattern, Tiff.suffixes)
     paths = matches.paths
-    if not _is_tiff(paths[0]):
-        raise InputError(
-            f"{pattern}: patterns are for TIFF frames, and {paths[0].name} is another format. "
-            "Open each file by its name, and join them with `concatenate`."
-        )
     frames, disagreements = _described(paths, inner, alone=False)
     if len(frames) < len(paths):
         leader = paths[len(frames)]
@@ -108,11 +103,3 @@ def _stacked(name: str, frames: list[FileSource], agree_on_nodata: bool) -> File
         versions=(),
         parts=tuple(Part((range(i, i + 1), *region), f, region) for i, f in enumerate(frames)),
     )
-
-
-def _is_tiff(path: Path) -> bool:
-    try:
-        with path.open("rb") as stream:
-            return Tiff().recognises(path, stream.read(4))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error

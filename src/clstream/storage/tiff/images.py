@@ -63,8 +63,9 @@ def images_in(path: Path, alone: bool = False) -> Iterator[list[Image]]:
 
 def at_level(name: str, image: Image, resolution: Any) -> Image:
     """Return a level of an image's pyramid. The file must still be open."""
-    levels = image.series[0].levels if len(image.series) == 1 else [image]
-    if not (number := parse_resolution(name, resolution, len(levels))):
+    levels = image.series[0].levels
+    count = len(levels) if len(image.series) == 1 else 1
+    if not (number := parse_resolution(name, resolution, count)):
         return image
     level = _indexed(levels[number].parent, levels[number])
     return level._replace(series=image.series, resolution=number)

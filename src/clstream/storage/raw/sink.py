@@ -1,0 +1,112 @@
+"""This module writes raw files, each with its description beside it."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from clstream.errors import InputError
+from clstream.storage.io.raw import RawLayout
+from clstream.storage.io.samples import sampled_checksum
+from clstream.storage.output import permissions
+from clstream.storage.output.base import ChunkTable, Destination, FileSink, Part, holds_data
+from clstream.storage.output.disk import descriptor, reserve, sync_path
+from clstream.storage.output.flat import FlatPart
+from clstream.storage.output.provenance import RECORD, Provenance
+from clstream.storage.output.settings import OutputSettings
+from clstream.storage.raw.description import description_path, read_description
+from clstream.units import KIB
+
+_SAMPLES, _SAMPLE_BYTES = 64, 4 * KIB
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RawSink(FileSink):
+    """This sink is a raw file and its description."""
+
+    @property
+    def footprint(self) -> list[Path]:
+        return [self.path, description_path(self.path)]
+
+    def found(self, provenance: Provenance) -> bool | None:
+        beside, described = description_path(self.path), read_description(self.path)
+        if described is None and os.path.lexists(beside):
+            raise InputError(
+                f"{self.name} keeps its description in {beside}, which is some other file. Move "
+                "that file, or choose another name."
+            )
+        is_ours = described is not None and provenance.matches(json.dumps(described[RECORD]))
+        if not holds_data(self.path):
+            return (is_ours and not self.nbytes and self.path.exists()) or None
+        # Another program may have replaced the data, and left the description as it was.
+        return is_ours and (described or {}).get("samples") == _samples(self.path)
+
+    def occupant(self) -> str:
+        beside = description_path(self.path)
+        return f"{self.name} with {beside.name}" if beside.exists() else self.name
+
+    def destination(self, provenances: Mapping[Any, Provenance]) -> "RawDestination":
+        return RawDestination(self.path, provenances)
+
+
+class RawDestination(Destination[RawSink]):
+    """The data is built in the partial, and its description in `assembled`."""
+
+    # A partial has no header, but it is empty until the journal describes it.
+    signatures = (bytes(64),)
+
+    def create(self, attempt: str) -> dict[RawSink, int]:
+        (sink,) = self.provenances
+        with self.partial.open("xb") as file:
+            file.truncate(sink.nbytes)
+        reserve(self.partial, 0, sink.nbytes)
+        return {sink: 0}
+
+    def part(self, sink: RawSink, address: int, attempt: str) -> Part:
+        return FlatPart(self.partial, RawLayout(address, sink.shape, sink.dtype))
+
+    def seal(
+        self,
+        addresses: Mapping[RawSink, int],
+        chunk_table: Mapping[RawSink, ChunkTable],
+        attempt: str,
+    ) -> Path:
+        ((sink, provenance),) = self.provenances.items()
+        facts = {"shape": sink.shape, "dtype": sink.dtype.str, "order": "C"}
+        record = {"samples": _samples(self.partial), RECORD: json.loads(provenance.record())}
+        self._description = self.assembled(attempt)
+        self.protect(self._description)
+        self._description.write_text(json.dumps(facts | record, indent=1))
+        return self.partial
+
+    def publish(self, sealed: Path, sync: bool) -> None:
+        # The old data goes first, so that it is never seen with the new description.
+        if sync:
+            sync_path(self._description)
+        if self.path.exists():
+            permissions.inherit(self.path, sealed)
+            self.path.unlink()
+        self._description.replace(description_path(self.path))
+        super().publish(sealed, sync)
+
+
+def raw_sink(path: Path, settings: OutputSettings) -> RawSink:
+    settings.refuse("a raw file", "compression", "chunks", "shards")
+    return RawSink(
+        name=settings.name,
+        shape=tuple(map(int, settings.shape)),
+        dtype=settings.dtype,
+        token=settings.token(path),
+        route="parallel writes",
+        path=path,
+        settings=settings,
+    )
+
+
+def _samples(path: Path) -> list[int]:
+    """Return a file's size, and a checksum of pieces from all over it."""
+    size = path.stat().st_size
+    with descriptor(path) as fd:
+        return [size, sampled_checksum(fd, [(0, size)], _SAMPLES, _SAMPLE_BYTES)]

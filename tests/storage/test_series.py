@@ -156,3 +156,11 @@ def test_tiff_stacks_join_along_an_axis_and_lose_a_spacing_that_differs():
     x = cs.open("part*.tif", along="z")
     assert x.spacing == (2, None, None)
     np.testing.assert_array_equal(x.compute(), VALUES)
+
+
+def test_files_that_include_each_other_are_refused():
+    save_hdf5("scan_1.h5", VALUES[0])
+    with h5py.File("scan_0.h5", "w") as file:
+        file["x"] = h5py.ExternalLink("scan_1.h5", "/x")
+    with pytest.raises(InputError, match=r"scan_0\.h5::/x already includes other files"):
+        cs.open("scan_*.h5::/x")

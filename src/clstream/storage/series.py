@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ def open_series(
     alone = Matches(where.path.parent, [where.path.name], [])
     matches = matching(where.path, Tiff.suffixes) if is_pattern(where.path) else alone
     sources = [open_source(str(Location(path, where.inner)), **settings) for path in matches.paths]
+    _refuse_shared_files(where, sources, matches.paths)
     axis = None if along is None else parse_axis(along, _dims(sources[0]))
     if axis is None and len({source.shape for source in sources}) == 1:
         sources = _without_own_times(sources)
@@ -64,6 +66,17 @@ def open_series(
     for doubt in (*matches.doubts, *doubts):
         warnings.warn(f"{where}: {doubt}", ClstreamWarning, stacklevel=1)
     return sources, axis
+
+
+def _refuse_shared_files(where: Location, sources: Sequence[Source], paths: list[Path]) -> None:
+    """Each file of an OME image may describe all of it. Joining them would repeat the image."""
+    matched = {path.absolute() for path in paths}
+    for source in sources:
+        if len(matched.intersection(source.files)) > 1:
+            raise InputError(
+                f"{where}: {source.name} already includes other files of this pattern. Open that "
+                "file by its name, or narrow the pattern."
+            )
 
 
 def _dims(source: Source) -> Dims:

@@ -67,6 +67,7 @@ def test_real_stores_open_as_in_ngff_zarr(data, name):
 
 
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
+@pytest.mark.filterwarnings("ignore:Setting the shape:DeprecationWarning:itkwasm.pipeline")
 def test_what_ngff_zarr_writes_opens_as_it_reads_it(version):
     image = ngff_zarr.to_ngff_image(
         VALUES,

@@ -47,7 +47,7 @@ _CAUSES = {
     r"RangeNotSupported|NotPartial": "the server cannot send part of a file, as shards need",
     r"status: (\d{3})": r"the server answered with status \1",
     r"TimedOut|timed out": "the server did not answer in time",
-    r"ConnectError|kind: Connect": "the server cannot be reached. Check the address",
+    r"ConnectError|kind: Connect": "no connection was made. Check the address and its certificate",
     r"Body|Incomplete": "the reply was cut short",
     r"Credential|credential|token": "the credentials cannot be used. Check the environment",
     r"": "the request failed. Check the address, the network and the environment's settings",
@@ -144,7 +144,7 @@ class Server:
         raise RequestError(f"{self}/{key} cannot be read: {cause}.")
 
     def _check_credentials(self) -> None:
-        """With none, obstore would ask an address that only a cloud's own machines have."""
+        """Without credentials, obstore would ask an address that only a cloud's own machines have."""
         sources = _CREDENTIALS.get(self.scheme)
         if sources and not self.anonymous:
             if any(all(map(os.environ.get, names)) for names in sources):

@@ -144,7 +144,7 @@ class Server:
         raise RequestError(f"{self}/{key} cannot be read: {cause}.")
 
     def _check_credentials(self) -> None:
-        """Without credentials, obstore would ask an address that only a cloud's own machines have."""
+        """Without credentials, obstore would ask a cloud machine's metadata service."""
         sources = _CREDENTIALS.get(self.scheme)
         if sources and not self.anonymous:
             if any(all(map(os.environ.get, names)) for names in sources):

@@ -4,7 +4,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: demo quick test lint device
 
-demo: .venv/installed-preview device
+demo: .venv/installed-preview,tiff device
 	$(BIN)/clstream demo
 
 quick: .venv/installed-dev device

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import tifffile
 
 FOLDER = Path(__file__).parent / "data"
 GAIN, DARK_LEVEL = 4, 100
@@ -75,7 +76,12 @@ def write_nuclei(random, shape=(48, 176, 176)):
         distance = np.sqrt((z - centre[0]) ** 2 + (y - centre[1]) ** 2 + (x - centre[2]) ** 2)
         light[(distance > 5) & (distance < 21)] = random.uniform(1100, 1400)
     with h5py.File(FOLDER / "nuclei.h5", "w") as file:
-        file.create_dataset("data", data=random.poisson(light).astype(np.uint16), chunks=True)
+        file.create_dataset(
+            "data", data=(counts := random.poisson(light).astype("u2")), chunks=True
+        )
+    sizes = {"PhysicalSizeZ": 0.29, "PhysicalSizeY": 0.26, "PhysicalSizeX": 0.26}
+    described = {"axes": "CZYX", "Channel": {"Name": ["DAPI", "GFP"]}, **sizes}
+    tifffile.imwrite(FOLDER / "cells.ome.tif", [counts, counts[::-1] // 4], metadata=described)
 
 
 def write_rock(random, shape=(64, 96, 128)):

@@ -70,6 +70,8 @@ def read(location):
     if path.endswith(".raw"):
         described = json.loads(Path(f"{path}.json").read_text())
         return np.fromfile(path, described["dtype"]).reshape(described["shape"])
+    if path.endswith(".ome.zarr"):
+        return zarr.open_array(path, path=f"{inner}/0".strip("/"), mode="r")[...]
     if ".zarr" in path:
         return zarr.open_array(path, path=inner.strip("/"), mode="r")[...]
     with h5py.File(path) as file:

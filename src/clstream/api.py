@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from inspect import currentframe
 from itertools import takewhile
@@ -21,6 +22,7 @@ from clstream.graph.late import GUESSED_LENGTH
 from clstream.graph.nodes import DType, Node
 from clstream.graph.regions import Shape
 from clstream.planning.summary import Plan
+from clstream.recipes import recipe, step_of
 from clstream.replay import replayable
 from clstream.runtime.reporting.report import Report
 from clstream.table import Table, as_columns
@@ -44,6 +46,9 @@ class Output:
     - `chunks` and `shards` are one length, or one for each axis. Only Zarr has shards.
     - `compression` is "gzip", "zstd", "lz4", "blosc" or "bitshuffle", and `level` is its level.
     - `shuffle` says whether bytes are shuffled before they are compressed.
+    - `attrs` and `file_attrs` add attributes to the array and to its file, in NetCDF, HDF5 or Zarr.
+    - `ome_version` is "0.5" or "0.4", and `pyramid_levels` counts the levels of an OME-Zarr.
+    - `start` is the number of the first of a pattern's frames.
 
     >>> x = cs.asarray(np.array([0.4, 1.6, 254.7], "float32"))
     >>> report = cs.store(cs.Output(x, "small.npy", dtype="uint8"))
@@ -63,34 +68,43 @@ class Output:
         level: int | None = None,
         shuffle: bool = True,
         fill_value: float | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        file_attrs: Mapping[str, Any] | None = None,
+        ome_version: str | None = None,
+        pyramid_levels: int | None = None,
+        start: int | None = None,
     ) -> None:
         from clstream.storage.csv.sink import csv_sink
         from clstream.storage.sinks import make_sink, target_dtype
 
-        self._released_sink: Sink | None = None
+        self._released_sink: Callable[[], Sink] | None = None
+        layout: dict[str, Any] = {
+            "chunks": chunks,
+            "shards": shards,
+            "compression": compression,
+            "level": level,
+        }
+        added: dict[str, Any] = {"attrs": attrs, "file_attrs": file_attrs, "start": start}
+        added |= {"ome_version": ome_version, "pyramid_levels": pyramid_levels}
         if isinstance(array, Table):
-            if any(x is not None for x in (dtype, chunks, shards, compression, level, fill_value)):
+            if any(x is not None for x in (dtype, fill_value, *layout.values(), *added.values())):
                 raise InputError("A table is stored as plain text. Leave out the other settings.")
             self._node: Node = array._rows._node
-            self._sink: Sink = csv_sink(target, self._node.dtype)
+            self._history: dict[str, Any] = {"recipe": recipe(step_of(array))}
+            self._sink: Sink = csv_sink(target, self._node.dtype, self._history)
             return
         x, own = asarray(array), target_dtype(target)
         stored = parse_dtype(next(t for t in (dtype, own, x.dtype) if t is not None))
         if fill_value is not None:
             fill_value = fitted(fill_value, stored, "fill_value")
         self._node = _converted(x, stored, fill_value)._node
+        layout |= {"shuffle": shuffle, "fill_value": fill_value}
+        plain = partial(make_sink, target, shape=x._node.shape, dtype=stored, **layout)
+        settings = {k: v for k, v in {**layout, **added}.items() if v is not None}
+        self._history = _history(x, {"dtype": stored.name, **settings})
+        own_attrs = x._attrs if stored == x.dtype else x._meaning
         sink_like = partial(
-            make_sink,
-            target,
-            shape=x._node.shape,
-            dtype=stored,
-            dims=tuple(dim if dim and dim.name else None for dim in x._dims),
-            chunks=chunks,
-            shards=shards,
-            compression=compression,
-            level=level,
-            shuffle=shuffle,
-            fill_value=fill_value,
+            plain, dims=x._dims, own_attrs=own_attrs, history=self._history, **added
         )
         if self._node.has_unknown_length:
             self._sink_of: Callable[[Shape], Sink] = lambda shape: sink_like(shape=shape)
@@ -98,22 +112,31 @@ class Output:
             self._sink = self._sink_of(getattr(target, "shape", guess))
             return
         same_shape = chunks_of_same_shape(x._node)
-        like = same_shape or chunks_through_views(x._node)
-        self._sink = sink_like(like_chunks=like)
-        if like != same_shape and chunks is None and self._sink.path and self._sink.unit:
-            self._released_sink = sink_like(like_chunks=None)
+        self._sink = sink_like(like_chunks=same_shape or chunks_through_views(x._node))
+        if self._sink.path and all(setting is None for setting in added.values()):
+            dims = tuple(dim and dim.as_released() for dim in x._dims)
+            self._released_sink = partial(
+                plain, dims=dims, like_chunks=same_shape, is_released=True
+            )
 
     def _sink_for(self, options: "Options") -> Sink:
-        """Keep the chunks that release 0.1.0 chose for a sliced input, if it began this output."""
+        """Keep the layout that release 0.1.0 chose, if it began this output."""
         from clstream.runtime.resume.earlier_work import has_work
 
-        released = self._released_sink
-        if released and has_work(self._node, released, options.overwrite):
-            return released
+        with suppress(InputError):  # That release could not have written it.
+            old = self._released_sink() if self._released_sink else self._sink
+            if old.token != self._sink.token and has_work(self._node, old, options.overwrite):
+                return old
         return self._sink
 
     def __repr__(self) -> str:
         return f"<clstream.Output {self._sink.name} {self._node.shape} {self._sink.dtype}>"
+
+
+def _history(x: Array, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what an output's record says beyond its fingerprint and its sources."""
+    history: dict[str, Any] = {"recipe": {**recipe(step_of(x)), "settings": settings}}
+    return history | ({"spacing": x.spacing, "spacing_units": x.spacing_units} if x.spacing else {})
 
 
 @replayable

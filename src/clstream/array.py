@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -34,10 +35,21 @@ from clstream.graph.nodes import DType, Node, cautioned, literal, read
 from clstream.graph.packing import MISSING, SCALING
 from clstream.graph.pickling import Flat, flattened, rebuilt
 from clstream.graph.regions import Shape
+from clstream.recipes import (
+    MOST_NUMBERS,
+    OPERATORS,
+    Recorded,
+    Step,
+    as_input,
+    begin,
+    record_methods,
+    recorded,
+    ufunc_form,
+)
 from clstream.replay import Lazy, replayable
 from clstream.storage.adapters.open_arrays import is_a
 from clstream.storage.metadata import description
-from clstream.storage.output.provenance import RECORD
+from clstream.storage.output.provenance import RECORD, parse_record
 from clstream.storage.sources import as_source
 
 LAZY_METHODS = frozenset(
@@ -66,7 +78,7 @@ def _both_ways(name: str) -> tuple[_Binary, _Binary]:
     return _binary(name), lambda self, other: elementwise(logic.UFUNCS[name], other, self)
 
 
-class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy):
+class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy, Recorded):
     """An Array describes how to compute some values. `open` and `asarray` make one.
 
     Operators, indexing and methods return new arrays and read no data, until `compute` or `store`
@@ -291,7 +303,7 @@ class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy):
             raise not_offered(name if method == "__call__" else f"{name}.{method}")
         if keywords:
             raise not_offered(f"{name} with {', '.join(keywords)}=")
-        return elementwise(logic.UFUNCS[name], *inputs)
+        return recorded(ufunc_form(name))(partial(elementwise, logic.UFUNCS[name]))(*inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         from clstream.ops.registry import call_for_numpy
@@ -319,6 +331,9 @@ class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy):
 
     def _repr_html_(self) -> str:
         return summaries.as_html(self._node, self._dims)
+
+
+record_methods(Array, [*OPERATORS, *LAZY_METHODS - {"coordinate"}, "T", "real", "imag"])
 
 
 class _Positional(Array):
@@ -372,14 +387,25 @@ def asarray(obj: Any, *, decode: bool = True) -> Array:
         if name in ("label", "relabel_sequential"):
             raise UnsupportedError(f"{name} gives several results. The labels are {name}(...)[0].")
         raise UnsupportedError("A list of lazy arrays is not an array. Write stack([a, b]).")
-    return from_source(as_source(obj), decode)
+    x = from_source(source := as_source(obj), decode)
+    if isinstance(obj, np.ndarray | list | tuple) and x.size <= MOST_NUMBERS:
+        begin(x, Step("astype({0}, {1})", (np.array(obj).astype(object), x.dtype)))
+    else:
+        begin(x, as_input(source.name if source.durable and source.files else f"<{source.name}>"))
+    return x
 
 
 def from_source(source: Source, decode: bool) -> Array:
     attrs = {name: value for name, value in source.description.items() if name != RECORD}
-    if not decode:
-        return Array(read(source), source.dims, attrs)
-    return Array(*decoded(source), {k: v for k, v in attrs.items() if k not in source.attrs})
+    if decode:
+        x = Array(*decoded(source), {k: v for k, v in attrs.items() if k not in source.attrs})
+    else:
+        x = Array(read(source), source.dims, attrs)
+    # HDF5 and plain Zarr have no place for a spacing, so an output keeps it in its record.
+    record = parse_record(source.description.get(RECORD))
+    if len(spacing := record.get("spacing") or ()) == x.ndim and not x.spacing and spacing:
+        x._dims = x.with_metadata(spacing=spacing, spacing_units=record["spacing_units"])._dims
+    return x
 
 
 def _unwrapped(data_array: Any, inner: Array, decode: bool) -> Array:

@@ -15,7 +15,16 @@ Axis = int | str
 Axes = Axis | Sequence[Axis] | None
 """One axis or several, by number or by name. None stands for all of them."""
 
-_OUTPUT_KEYWORDS = ("dtype", "chunks", "shards", "compression", "level", "shuffle", "fill_value")
+_OUTPUT_KEYWORDS: tuple[str, ...] = (
+    "dtype",
+    "chunks",
+    "shards",
+    "compression",
+    "level",
+    "shuffle",
+    "fill_value",
+)
+_OUTPUT_KEYWORDS += ("attrs", "file_attrs", "ome_version", "pyramid_levels", "start")
 
 
 class ArrayReductions:

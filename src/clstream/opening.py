@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -9,6 +10,7 @@ from numpy.typing import DTypeLike
 from clstream.array import Array, from_source
 from clstream.graph.io import Source
 from clstream.joining import joined_files
+from clstream.recipes import as_input, begin
 from clstream.storage.locations import is_url, parse_location
 from clstream.storage.series import is_series, open_series
 from clstream.storage.sources import open_source
@@ -60,6 +62,8 @@ def opened(
     else:
         sources = [open_source(location, **given)]
         x = from_source(sources[0], decode)
+    place = str(location) if is_url(location) else str(Path(location).expanduser().absolute())
+    begin(x, as_input(place, **given, **{} if decode else {"decode": False}))
     return x, sources
 
 

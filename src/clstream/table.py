@@ -12,13 +12,14 @@ from clstream.graph.builders.properties import column_of
 from clstream.graph.late import with_length
 from clstream.graph.nodes import Node
 from clstream.graph.results import Rows
+from clstream.recipes import Recorded, recorded
 
 if TYPE_CHECKING:
     from clstream.planning.summary import Plan
     from clstream.runtime.reporting.report import Report
 
 
-class Table:
+class Table(Recorded):
     """A table describes the properties of objects, in the order of their labels. Nothing is
     measured until a result is wanted. `regionprops_table` makes one.
 
@@ -38,6 +39,7 @@ class Table:
         """The names of the columns."""
         return self._rows.dtype.names or ()
 
+    @recorded("{0}[{1}]")
     def __getitem__(self, name: str) -> Array:
         """Return one column as a lazy array. It has no entry for the background."""
         if not isinstance(name, str) or name not in self.columns:
@@ -56,6 +58,7 @@ class Table:
             "A table is lazy. Take a column, as in table['area'], or compute it."
         )
 
+    @recorded("{0}.paint({rest})")
     def paint(self, name: str, labels: Any, dtype: DTypeLike | None = None) -> Array:
         """Give each element of `labels` its object's value in one column, or 0 if it has no row.
 

@@ -24,7 +24,7 @@ from clstream.options import Options
 
 VALUES, OTHERS = noise((8, 8, 8)) + 1, noise((8, 8, 8), seed=1) + 1
 TARGETS = ["o.h5::/y", "o.nc::/y", "2.zarr::/y", "3.zarr", "o.tif", "f/t_*.tif", "o.npy", "o.csv"]
-TARGETS += ["o.raw"]
+TARGETS += ["o.raw", "o.ome.tif", "o.ome.zarr"]
 every_target = pytest.mark.parametrize("target", TARGETS)
 
 

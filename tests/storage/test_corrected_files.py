@@ -65,7 +65,9 @@ def lerc(dtype):
 def test_only_outputs_of_misread_files_are_made_again(make, given, decode, reason):
     make(given)
     # The first release read every file as stored, with this token and no revision.
-    cs.Array(read(replace(open_source("in"), revision=UNREVISED))).store("out.npy")
+    old = cs.Output(cs.Array(read(replace(open_source("in"), revision=UNREVISED))), "out.npy")
+    old._sink = old._released_sink()
+    cs.store(old)
     x = cs.open("in", decode=decode)
     if reason:
         with pytest.raises(cs.ClstreamError, match=reason):

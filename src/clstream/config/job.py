@@ -89,7 +89,9 @@ class ConfigJob:
             raise InputError(f"'{name}' is {describe(value)}, not an array.")
         location = self._workflow.document.resolve(entry.path, "outputs", name, "path")
         settings = entry.model_dump(exclude={"path"}, exclude_unset=True)
-        return cs.Output(value, location, **settings)
+        output = cs.Output(value, location, **settings)
+        output._history["config"] = self._workflow.document.data
+        return output
 
 
 def _printable(value: Any, entry: Output) -> Any:

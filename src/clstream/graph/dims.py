@@ -7,12 +7,14 @@ They are compared and joined by what they mean: unpacked, and in one unit and ca
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clstream.errors import InputError
+from clstream.graph.auxiliaries import Auxiliary, companions, united
 from clstream.graph.coordinate_units import unit_of
 from clstream.graph.fingerprint import UNREVISED, Revision
 from clstream.graph.packing import MISSING, SCALING, VALID_RANGE, Packing, packing_of
@@ -43,6 +45,7 @@ class Dimension:
     inferred: Literal["", "coordinates", "name"] = ""
     """What follows from an image's conventions: its coordinates, or also its name. Release 0.1.0
     knew neither, so they never make operands disagree."""
+    auxiliaries: tuple[Auxiliary, ...] = ()
 
     @property
     def packing(self) -> Packing:
@@ -69,6 +72,12 @@ class Dimension:
         """Return the dimension with only the coordinates at `indices`."""
         steps = np.unique(np.diff(indices[:2] if isinstance(indices, range) else indices))
         dim = self.stretched(abs(int(steps[0])) * (len(steps) == 1)) if len(steps) else self
+        if self.origin is not None:
+            is_even = dim.spacing and len(indices) and min(steps, default=1) > 0
+            origin = self.origin + int(indices[0]) * (self.spacing or 0) if is_even else None
+            dim = replace(dim, origin=origin)
+        if self.auxiliaries:
+            dim = replace(dim, auxiliaries=tuple(x.picked(indices) for x in self.auxiliaries))
         if self.coordinates is None:
             return dim
         return replace(dim, coordinates=self.coordinates[np.asarray(indices, np.int64)])
@@ -76,18 +85,30 @@ class Dimension:
     def stretched(self, factor: float) -> "Dimension":
         """Return the dimension with its spacing multiplied. A factor of 0 removes the spacing."""
         if not factor:
-            return replace(self, spacing=None, spacing_units=None)
+            return replace(self, spacing=None, spacing_units=None, origin=None)
         return replace(self, spacing=self.spacing and self.spacing * factor)
 
     def without_coordinates(self) -> "Dimension":
-        return Dimension(self.name, spacing=self.spacing, spacing_units=self.spacing_units)
+        moved = tuple(auxiliary.picked(None) for auxiliary in self.auxiliaries)
+        dim = Dimension(self.name, inferred=self.inferred, auxiliaries=moved)
+        return replace(dim, spacing=self.spacing, spacing_units=self.spacing_units)
 
     def unnamed(self) -> "Dimension":
-        return replace(self.without_coordinates(), name="")
+        return Dimension("", spacing=self.spacing, spacing_units=self.spacing_units)
+
+    def as_released(self) -> "Dimension | None":
+        """Return what release 0.1.0 knew of this axis."""
+        if self.inferred == "name" or not self.name:
+            return None
+        return Dimension(self.name) if self.inferred else self
 
     def binned(self, factor: int) -> "Dimension":
         """Return the dimension with the mean coordinate of each `factor` elements."""
         dim = self.stretched(factor)
+        if factor > 1:
+            origin = self.origin
+            origin = None if origin is None else origin + (factor - 1) * (self.spacing or 0) / 2
+            dim = replace(dim, origin=origin, auxiliaries=self.without_coordinates().auxiliaries)
         if self.coordinates is None or factor == 1 or not len(self.coordinates):
             return dim
         if self.coordinates.dtype.kind not in "iuf":
@@ -149,12 +170,17 @@ def agreed(first: Dimension | None, second: Dimension | None) -> Dimension | Non
         return first or second
     spaced = first if first.spacing else second
     dim = _agreed_coordinates(first, second) if first.name else second
+    if first.auxiliaries != second.auxiliaries:
+        dim = replace(dim, auxiliaries=united(first.auxiliaries, second.auxiliaries))
     if dim.spacing or not spaced.spacing:
         return dim
-    return replace(dim, spacing=spaced.spacing, spacing_units=spaced.spacing_units)
+    units = spaced.spacing_units
+    return replace(dim, spacing=spaced.spacing, spacing_units=units, origin=spaced.origin)
 
 
 def _agreed_coordinates(first: Dimension, second: Dimension) -> Dimension:
+    if second.name and first.inferred != second.inferred:
+        return min(first, second, key=lambda dim: ("", "coordinates", "name").index(dim.inferred))
     if first.coordinates is None or second.coordinates is None:
         return first if second.coordinates is None else second
     if _are_stored_alike([first, second]):
@@ -162,6 +188,8 @@ def _agreed_coordinates(first: Dimension, second: Dimension) -> Dimension:
         same = np.array_equal(first.coordinates, second.coordinates, equal_nan=floats)
     else:
         same = _mean_the_same(first, second)
+    if not same and first.inferred:
+        return first.without_coordinates()
     if not same:
         raise InputError(
             f"The operands' coordinates disagree: '{first.name}' ({_extent(first)}) meets "
@@ -181,7 +209,47 @@ def joined(parts: Sequence[Dimension | None]) -> Dimension | None:
         return None
     spacings = {(part.spacing, part.spacing_units) for part in known}
     spacing, units = spacings.pop() if len(spacings) == 1 else (None, None)
-    return replace(_joined_coordinates(parts), spacing=spacing, spacing_units=units)
+    dim = _joined_coordinates(parts)
+    inferred = known[0].inferred if all(part.inferred for part in known if part.name) else ""
+    auxiliaries = _joined_auxiliaries([part or UNNAMED for part in parts], dim)
+    dim = replace(dim, inferred=inferred, auxiliaries=auxiliaries, origin=known[0].origin)
+    return replace(dim, spacing=spacing, spacing_units=units)
+
+
+def _joined_auxiliaries(parts: Sequence[Dimension], result: Dimension) -> tuple[Auxiliary, ...]:
+    """A variable that runs along this axis alone is joined too, if every part has it."""
+    by_name = [{x.variable.name: x for x in part.auxiliaries} for part in parts]
+    new = []
+    for name, (variable, axis, _) in by_name[0].items():
+        pieces = [own[name] for own in by_name if name in own]
+        is_alike = all(x.variable.axes == variable.axes and x.positions is not None for x in pieces)
+        if variable.needs == (axis,) and is_alike and len(pieces) == len(parts):
+            is_converted = variable.owner == axis and not _are_stored_alike_or_bare(parts)
+            if not is_converted or result.coordinates is not None:
+                load = partial(_joined_values, pieces, parts, result if is_converted else None)
+                attrs = {} if is_converted else variable.attrs
+                length = sum(len(x.positions or ()) for x in pieces)
+                new.append(
+                    Auxiliary(replace(variable, load=load, attrs=attrs), axis, range(length))
+                )
+    done = {x.variable.name for x in new}
+    others = (x for part in parts for x in part.auxiliaries if x.variable.name not in done)
+    return united(new, (x.picked(None) for x in others))
+
+
+def _are_stored_alike_or_bare(dims: Sequence[Dimension]) -> bool:
+    return any(dim.coordinates is None for dim in dims) or _are_stored_alike(dims)
+
+
+def _joined_values(
+    pieces: Sequence[Auxiliary], parts: Sequence[Dimension], model: Dimension | None
+) -> NDArray[Any]:
+    """Bounds are in the units of their coordinates, and so are converted to a `model` with them."""
+    arrays = [companions([[piece]])[0][0].values for piece in pieces]
+    for at, (part, values) in enumerate(zip(parts, arrays, strict=True) if model else ()):
+        assert model
+        arrays[at] = _converted(replace(part, coordinates=values), model)
+    return np.concatenate(arrays, pieces[0].variable.axes.index(pieces[0].axis))
 
 
 def _joined_coordinates(parts: Sequence[Dimension | None]) -> Dimension:

@@ -16,9 +16,11 @@ from clstream.graph.kinds.blocks import Overlap, blocks
 from clstream.graph.kinds.reductions import filled
 from clstream.graph.kinds.windows import Mode
 from clstream.ops.placement import parse_modes
+from clstream.recipes import recorded
 from clstream.replay import replayable
 
 
+@recorded("map_overlap({all})")
 @replayable
 def map_overlap(
     func: Callable[..., Any],

@@ -12,6 +12,7 @@ from clstream.errors import UnsupportedError
 from clstream.graph.kinds.windows import Window
 from clstream.graph.nodes import cautioned, ordered
 from clstream.ops.namesakes import NDIMAGE
+from clstream.recipes import recorded
 from clstream.replay import replayable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -44,7 +45,7 @@ def operation(group: str) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
         if group in _WITH_WINDOWS:
             function = _minding_channels(_with_known_numbers(function))
-        function = replayable(_refusing_outputs(function))
+        function = _as_step(_refusing_outputs(function))
         VOCABULARY[function.__name__] = function
         GROUPS[group].append(function.__name__)
         return function
@@ -54,14 +55,18 @@ def operation(group: str) -> Callable[[_Function], _Function]:
 
 def statistic_by_label(function: _Function) -> _Function:
     """Add a function to `ndimage` alone."""
-    BY_LABEL[function.__name__] = function = replayable(function)
+    BY_LABEL[function.__name__] = function = _as_step(function, "ndimage.")
     return function
 
 
 def spectral(function: _Function) -> _Function:
     """Add a function to `fft`."""
-    FFT[function.__name__] = function = replayable(function)
+    FFT[function.__name__] = function = _as_step(function, "fft.")
     return function
+
+
+def _as_step(function: _Function, module: str = "") -> _Function:
+    return recorded(f"{module}{function.__name__}({{all}})")(replayable(function))
 
 
 def ndimage_functions() -> dict[str, Callable[..., Any]]:

@@ -21,6 +21,7 @@ from clstream.ops.cores import Cores, parse_cores
 from clstream.ops.declarations import parse_signature, without_comments
 from clstream.ops.includes import kernel_lines
 from clstream.ops.placement import check_length, parse_modes, per_axis
+from clstream.recipes import recorded
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +39,9 @@ class Kernel:
         return f"<kernel {self._usage}>"
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Array:
+        return recorded(f"{self.signature.name}({{all}})")(self._applied)(*arrays, **named)
+
+    def _applied(self, /, *arrays: Any, **named: Any) -> Array:
         values = self._bound(arrays, named)
         given = [p for p in self.signature.given if p.name in values]
         arguments = {p.name: self._converted(values[p.name], p) for p in given}

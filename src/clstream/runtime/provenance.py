@@ -35,4 +35,5 @@ def provenance_of(node: Node, sink: Sink) -> Provenance:
         tuple(source.name for source in sources),
         tuple(source.token for source in sources),
         tuple({f"{n.name} {n.revision.number}": n.revision.reason for n in revised}.items()),
+        history=sink.settings.history if isinstance(sink, FileSink) else {},
     )

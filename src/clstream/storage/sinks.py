@@ -1,6 +1,7 @@
 """This module turns a location, or an array that the user has open, into a sink."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,15 @@ from clstream.graph.io import Sink
 from clstream.graph.regions import Shape
 from clstream.storage.adapters.array_sink import array_dtype, array_sink
 from clstream.storage.locations import parse_location
+from clstream.storage.metadata import description
 from clstream.storage.mistakes import refuse_bad_names, warn_of_placeholders
+from clstream.storage.output.provenance import RECORD
 from clstream.storage.output.settings import (
     Lengths,
     OutputSettings,
+    attrs_of,
     compression_of,
+    count_of,
     fill_of,
     lengths_of,
 )
@@ -41,10 +46,19 @@ def make_sink(
     level: int | None = None,
     shuffle: bool = True,
     fill_value: float | None = None,
+    own_attrs: Mapping[str, Any] | None = None,
+    attrs: Any = None,
+    file_attrs: Any = None,
+    ome_version: Any = None,
+    pyramid_levels: Any = None,
+    start: Any = None,
+    history: Mapping[str, Any] | None = None,
+    is_released: bool = False,
 ) -> Sink:
     """Describe how an array goes to a location or an open array. Nothing is written."""
     if not isinstance(target, str | os.PathLike):
-        if any(setting is not None for setting in (chunks, shards, compression, level)):
+        layout = chunks, shards, compression, level, ome_version, pyramid_levels, start
+        if any(setting is not None for setting in (*layout, attrs, file_attrs)):
             raise InputError(
                 "An open array has its own chunks and compression. Leave these settings out, "
                 "or give a location as the target."
@@ -53,18 +67,30 @@ def make_sink(
         return array_sink(target, shape, dtype)
     where = parse_location(target)
     refuse_bad_names(where)
-    name = str(where)
+    name, dims = str(where), dims or (None,) * len(shape)
+    if ome_version is not None and str(ome_version) not in ("0.4", "0.5"):
+        raise InputError(f"{name}: ome_version is '0.5' or '0.4', not {ome_version!r:.40}.")
     settings = OutputSettings(
         name=name,
         shape=shape,
         dtype=dtype,
-        dims=dims or (None,) * len(shape),
+        dims=tuple(dim if dim and dim.name else None for dim in dims),
         like_chunks=like_chunks,
         chunks=lengths_of(name, "chunks", chunks, shape),
         shards=lengths_of(name, "shards", shards, shape),
         compression=compression_of(name, compression, level, shuffle),
         fill_value=fill_of(name, fill_value, dtype),
+        calibration=() if is_released else dims,
+        own_attrs=description({k: v for k, v in (own_attrs or {}).items() if k != RECORD}),
+        attrs=attrs_of(name, "attrs", attrs),
+        file_attrs=attrs_of(name, "file_attrs", file_attrs),
+        ome_version=ome_version and str(ome_version),
+        pyramid_levels=count_of(name, "pyramid_levels", pyramid_levels, 1),
+        start=count_of(name, "start", start, 0),
+        history=history or {},
+        is_released=is_released,
     )
     sink = output_sink(where, settings)
-    warn_of_placeholders(where, Frames().writes(where), len(shape))
+    if not is_released:
+        warn_of_placeholders(where, Frames().writes(where), len(shape))
     return sink

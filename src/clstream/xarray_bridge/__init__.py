@@ -7,15 +7,22 @@ import xarray as xr
 
 from clstream.array import Array
 from clstream.errors import CoordinateError
+from clstream.graph.auxiliaries import companions
 from clstream.graph.dims import Dimension, names_of
 from clstream.xarray_bridge.duck import DuckArray
 
 
 def as_data_array(x: Array) -> xr.DataArray:
     x = x._sized()
-    coords = _decoded([dim for dim in x._dims if dim and dim.coordinates is not None])
+    names = names_of(x._dims)
+    others = {
+        c.variable.name: ([names[int(axis)] for axis in c.axes], c.values, dict(c.variable.attrs))
+        for c in companions([dim.auxiliaries if dim else () for dim in x._dims])[0]
+        if not c.variable.owner and all(isinstance(axis, int) for axis in c.axes)
+    }
+    coords = _decoded([dim for dim in x._dims if dim and dim.coordinates is not None], others)
     inner = DuckArray(x._node, tuple(dim and dim.unnamed() for dim in x._dims))
-    return xr.DataArray(inner, coords, names_of(x._dims), attrs=x.attrs)
+    return xr.DataArray(inner, coords, names, attrs=x.attrs)
 
 
 def located(dim: Dimension, label: Any, method: str | None, tolerance: Any) -> Any:
@@ -28,7 +35,7 @@ def located(dim: Dimension, label: Any, method: str | None, tolerance: Any) -> A
         raise CoordinateError(f"Axis '{dim.name}' has no {label!r:.80}: {error}") from error
 
 
-def _decoded(dims: list[Dimension]) -> xr.Coordinates:
+def _decoded(dims: list[Dimension], others: dict[str, Any] | None = None) -> xr.Coordinates:
     """Decode coordinates as xarray does when it opens a file."""
     stored = {dim.name: (dim.name, dim.coordinates, dict(dim.attrs)) for dim in dims}
     # Months and years have no fixed length, and xarray refuses them as units.
@@ -38,5 +45,5 @@ def _decoded(dims: list[Dimension]) -> xr.Coordinates:
         for dim in dims
     }
     return xr.decode_cf(
-        xr.Dataset(coords=stored), decode_times=dates, decode_timedelta=False
+        xr.Dataset(coords=(others or {}) | stored), decode_times=dates, decode_timedelta=False
     ).coords

@@ -57,11 +57,13 @@ def described(
     for axis, given in _by_axis(coords, tuple(new), "coords").items():
         old, name = new[axis], names_of(tuple(new))[axis]
         dim = Dimension(name) if given is None else with_coordinates(name, given, shape[axis])
-        new[axis] = replace(dim, spacing=old.spacing, spacing_units=old.spacing_units)
+        kept = tuple(x for x in old.auxiliaries if x.variable.owner != x.axis)
+        dim = replace(dim, spacing=old.spacing, spacing_units=old.spacing_units)
+        new[axis] = replace(dim, origin=old.origin, auxiliaries=kept)
     for axis, step in _by_axis(spacing, tuple(new), "spacing").items():
         if step is not None and (step := finite_number(step, "spacing")) <= 0:
             raise InputError(f"spacing must be more than 0, not {step:g}.")
-        new[axis] = replace(new[axis], spacing=step)
+        new[axis] = replace(new[axis], spacing=step, origin=None)
     for axis, units in _by_axis(spacing_units, tuple(new), "spacing_units").items():
         if not isinstance(units, str | None):
             raise UnsupportedError(f"spacing_units are texts such as 'um', not {units!r:.40}.")

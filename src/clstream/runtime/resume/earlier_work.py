@@ -16,10 +16,11 @@ def has_work(node: Node, sink: Sink, overwrite: bool) -> bool:
     assert isinstance(sink, FileSink)
     fingerprint = digest(node, sink.token)
     # The checks of the outputs report a place that cannot be read.
-    with suppress(OSError, KeyError, TypeError):
-        header = first_record(sink.path.with_name(f"{sink.path.name}.partial.journal"))
+    provenance = Provenance(fingerprint, "", (), ())
+    with suppress(OSError, KeyError, TypeError, InputError):
+        header = first_record(sink.destination({sink: provenance}).journal)
         if header["sinks"][sink.inner]["fingerprint"] == fingerprint:
             return True
     with suppress(OSError, InputError):
-        return not overwrite and bool(sink.found(Provenance(fingerprint, "", (), ())))
+        return not overwrite and bool(sink.found(provenance))
     return False

@@ -3,6 +3,7 @@
 import warnings
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -17,6 +18,7 @@ from clstream.graph.packing import MISSING, SCALING, VALID_RANGE
 from clstream.graph.regions import Region, slices
 from clstream.storage.adapters.memory_source import LARGEST_COPIED, memory_source
 from clstream.storage.adapters.open_arrays import arrays_behind, file_of
+from clstream.storage.cf import Stored, with_auxiliaries
 from clstream.storage.io.readers import ChunkReader, SliceReader, chunk_region, regular_edges
 from clstream.storage.metadata import (
     NETCDF_DEFAULT_FILL,
@@ -64,7 +66,29 @@ def xarray_source(array: Any, largest_copied: int = LARGEST_COPIED) -> Source:
 
 
 def dims_of(array: Any) -> Dims:
-    return tuple(_dimension(array, axis) for axis in array.dims)
+    names = [str(name) for name in array.coords if name not in array.dims]
+    mapping = str((array.encoding | array.attrs).get("grid_mapping", ""))
+    attrs = {"coordinates": " ".join(n for n in names if n != mapping), "grid_mapping": mapping}
+    dims = tuple(_dimension(array, axis) for axis in array.dims)
+    return with_auxiliaries(dims, array.shape, attrs, partial(_variable, array))
+
+
+def _variable(array: Any, name: str) -> Stored | None:
+    values = _encoded(array.coords[name].variable) if name in array.coords else None
+    if values is None or values.dtype.kind not in "biufUS":
+        return None
+    return Stored(dict(values.sizes), description(values.attrs), partial(np.asarray, values))
+
+
+def _encoded(values: Any) -> Any:
+    """Dates become numbers with units, as they are in a file. Return None if they cannot."""
+    if values.dtype.kind not in "mMO":
+        return values
+    try:
+        with warnings.catch_warnings(action="ignore"):  # It may need finer units than it had.
+            return encode_cf_variable(values)
+    except (NotImplementedError, TypeError, ValueError):
+        return None
 
 
 def _packing(array: Any) -> dict[str, Any]:
@@ -104,14 +128,7 @@ def _source_of_values(name: str, array: Any, largest_copied: int) -> Source:
 
 
 def _dimension(array: Any, axis: Any) -> Dimension:
-    if axis not in array.coords:
+    values = _encoded(array.coords[axis].variable) if axis in array.coords else None
+    if values is None:
         return Dimension(str(axis))
-    values = array.coords[axis].variable
-    if values.dtype.kind in "mMO":
-        # Dates become numbers with units, as they are in a file.
-        try:
-            with warnings.catch_warnings(action="ignore"):  # It may need finer units than it had.
-                values = encode_cf_variable(values)
-        except (NotImplementedError, TypeError, ValueError):
-            return Dimension(str(axis))
     return dimension(str(axis), array.sizes[axis], values.values, values.attrs)

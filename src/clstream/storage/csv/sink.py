@@ -121,7 +121,9 @@ class CsvPart(Part):
             self.beside.write_text(json.dumps(facts | {"sha256": digest.hexdigest()}, indent=1))
 
 
-def csv_sink(target: Any, columns: np.dtype[Any]) -> CsvSink:
+def csv_sink(
+    target: Any, columns: np.dtype[Any], history: Mapping[str, Any] | None = None
+) -> CsvSink:
     """Describe how a table goes to a location. Nothing is written."""
     where = parse_location(target) if isinstance(target, str | os.PathLike) else None
     if where is None or where.suffix != ".csv" or where.inner is not None:
@@ -130,7 +132,9 @@ def csv_sink(target: Any, columns: np.dtype[Any]) -> CsvSink:
             "another format, store its columns one by one, as in table['area']."
         )
     refuse_bad_names(where)
-    settings = OutputSettings(name=str(where), shape=(), dtype=columns, dims=())
+    settings = OutputSettings(
+        name=str(where), shape=(), dtype=columns, dims=(), history=history or {}
+    )
     return CsvSink(
         name=settings.name,
         shape=(),

@@ -1,17 +1,25 @@
 """The names and coordinates of a dataset's axes: dimension scales (NetCDF-4), or NeXus axes."""
 
 import re
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 
 from clstream.graph.dims import Dimension, Dims
-from clstream.storage.hdf5.files import DAMAGE
+from clstream.storage.cf import Stored, with_auxiliaries
+from clstream.storage.hdf5.files import DAMAGE, describing, open_to_read
 from clstream.storage.hdf5.filters import load_filters
-from clstream.storage.metadata import dimension, plain
+from clstream.storage.metadata import description, dimension, plain
+from clstream.units import GIB, KIB
 
 _BARE = "This is a netCDF dimension but not a netCDF variable"
+# A variable that describes a grid is held in memory for an output. A small one is read at once.
+_SMALL_VARIABLE, _LARGEST_VARIABLE = 64 * KIB, GIB
 
 
 def dims_of(dataset: h5py.Dataset, group: h5py.Group, name: str) -> Dims | None:
@@ -23,7 +31,41 @@ def dims_of(dataset: h5py.Dataset, group: h5py.Group, name: str) -> Dims | None:
         except (*DAMAGE, TypeError):
             # Copying a dataset between files leaves its scales dangling; its values are still good.
             dims.append(None)
-    return tuple(dims) if any(dims) else None
+    if not any(dims):
+        return None
+    return with_auxiliaries(
+        tuple(dims), dataset.shape, description(dataset.attrs), partial(_variable, group)
+    )
+
+
+def values_of(dataset: h5py.Dataset) -> NDArray[Any]:
+    """Read a small dataset whole. Text of varying length becomes NumPy's."""
+    load_filters(dataset.name, dataset)
+    if dataset.dtype.kind == "O":
+        return np.array(np.asarray(dataset.asstr(errors="replace")[()]).tolist(), str)
+    return np.asarray(dataset[()])
+
+
+def _variable(group: h5py.Group, name: str) -> Stored | None:
+    with suppress(*DAMAGE, TypeError, IndexError):
+        dataset = group.get(name)
+        if not isinstance(dataset, h5py.Dataset) or dataset.is_virtual or dataset.is_scale:
+            return None
+        is_plain = dataset.dtype.kind in "biuf" or h5py.check_string_dtype(dataset.dtype)
+        if is_plain and dataset.nbytes <= _LARGEST_VARIABLE:
+            names = (axis[0].name.rpartition("/")[2] for axis in dataset.dims)
+            lengths = dict(zip(names, dataset.shape, strict=True))
+            path = Path(dataset.file.filename).absolute()
+            is_at_hand = dataset.nbytes <= _SMALL_VARIABLE or dataset.file.mode != "r"
+            if is_at_hand or not path.is_file():
+                return Stored(lengths, description(dataset.attrs), values_of(dataset).copy)
+            return Stored(lengths, description(dataset.attrs), partial(_loaded, path, dataset.name))
+    return None
+
+
+def _loaded(path: Path, inner: str) -> NDArray[Any]:
+    with describing(path), open_to_read(path) as file:
+        return values_of(file[inner])
 
 
 def is_bare_dimension(dataset: h5py.Dataset) -> bool:

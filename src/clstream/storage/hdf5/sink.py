@@ -47,8 +47,6 @@ from clstream.storage.output.settings import OutputSettings
 from clstream.storage.output.spool import SpoolPart, check_chunk_table, spooled
 from clstream.units import MIB, show_bytes, show_shape
 
-_NETCDF_SUFFIXES = (".nc", ".nc4")
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Hdf5Sink(FileSink):
@@ -238,10 +236,10 @@ class Hdf5File(Destination[Hdf5Sink]):
 
 
 def hdf5_sink(path: Path, inner: str, settings: OutputSettings) -> Hdf5Sink:
-    settings.refuse("HDF5", "shards")
-    if settings.dtype == "float16" and path.suffix.lower() in _NETCDF_SUFFIXES:
+    settings.refuse("HDF5", "shards", takes=("attrs", "file_attrs"))
+    if settings.dtype == "float16" and objects.is_netcdf(path):
         raise InputError(f"{settings.name}: NetCDF has no float16. Store with dtype float32.")
-    if settings.dtype.kind == "c" and path.suffix.lower() in _NETCDF_SUFFIXES:
+    if settings.dtype.kind == "c" and objects.is_netcdf(path):
         raise InputError(
             f"{settings.name}: NetCDF has no complex numbers. Store real(x) and imag(x), or store "
             "as HDF5 or Zarr."
@@ -263,6 +261,15 @@ def hdf5_sink(path: Path, inner: str, settings: OutputSettings) -> Hdf5Sink:
         path=path,
         inner=inner,
         settings=settings,
+        cautions=_lost_coordinates(settings),
+    )
+
+
+def _lost_coordinates(settings: OutputSettings) -> tuple[str, ...]:
+    return tuple(
+        f"{settings.name} lacks the coordinate '{name}', since elements were moved or merged, or "
+        "the operands disagree on it."
+        for name in settings.lost_coordinates
     )
 
 
@@ -272,7 +279,7 @@ def _filters(settings: OutputSettings) -> tuple[Filter, ...]:
 
 def _unreadable_as_netcdf(sink: Hdf5Sink) -> str | None:
     compression = sink.settings.compression
-    is_netcdf = sink.path.suffix.lower() in _NETCDF_SUFFIXES
+    is_netcdf = objects.is_netcdf(sink.path)
     if not (is_netcdf and sink.unit and compression and compression.name in ("lz4", "bitshuffle")):
         return None
     return (

@@ -45,7 +45,8 @@ def _nested(sinks: list[FileSink]) -> _Pairs:
             yield other, sink
         places[sink.path / sink.inner] = sink
     for sink in sinks:
-        yield from ((places[up], sink) for up in (sink.path / sink.inner).parents if up in places)
+        outer = (places[up] for up in (sink.path / sink.inner).parents if up in places)
+        yield from ((x, sink) for x in outer if not (x.holds_others and x.path == sink.path))
 
 
 def _matched(sinks: list[FileSink]) -> _Pairs:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,6 +81,12 @@ class FileSink(Sink, ABC):
     settings: OutputSettings
     inner: str = ""
     """This is its name within the file, with no leading slash."""
+    cautions: tuple[str, ...] = ()
+    """The plan and the run warn of these."""
+    notes: tuple[str, ...] = ()
+    """The plan tells these."""
+    holds_others: ClassVar[bool] = False
+    """Whether other outputs may lie inside it."""
 
     @property
     def nbytes(self) -> int:
@@ -131,8 +137,8 @@ class Destination(ABC, Generic[S]):
         self.path = path
         self.provenances = provenances
         self.partial = with_ending(path, ".partial")
-        self.notes: list[str] = []
-        self.warnings: list[str] = []
+        self.notes = [text for sink in provenances for text in sink.notes]
+        self.warnings = [text for sink in provenances for text in sink.cautions]
         self.basis: list[int] | None = None
         """These are the size and time of the file whose contents the partial copies, if any."""
         self.least_bytes = sum(sink.nbytes for sink in provenances if not sink.settings.compression)

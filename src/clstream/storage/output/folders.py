@@ -112,12 +112,18 @@ class FolderPart(Part):
                 return self.looks_whole(file)
             if not reads:
                 return file.stat().st_size == size
-            with descriptor(file) as fd:
-                head = system.read_at(fd, _END_BYTES, 0)
-                tail = system.read_at(fd, _END_BYTES, max(0, size - _END_BYTES))
-                return os.fstat(fd).st_size == size and zlib.crc32(head + tail) == checksum
+            return stamp_of(file) == (checksum, size)
         except FileNotFoundError:
             return False
+
+
+def stamp_of(file: Path) -> tuple[int, int]:
+    """Return the checksum and the size that the journal has of a file that is whole."""
+    with descriptor(file) as fd:
+        size = os.fstat(fd).st_size
+        head = system.read_at(fd, _END_BYTES, 0)
+        tail = system.read_at(fd, _END_BYTES, max(0, size - _END_BYTES))
+    return zlib.crc32(head + tail), size
 
 
 class FolderWriter(ABC):

@@ -1,6 +1,7 @@
 """Each output carries a record of how it was made."""
 
 import json
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ class Provenance(NamedTuple):
     """Each correction that applies to it has a name here, and says what was wrong before."""
     contents: str = ""
     """`OutputChecks` adds this digest of samples of the source files."""
+    history: Mapping[str, Any] = {}
+    """These further fields say how to make it again."""
 
     def record(self, **more: object) -> str:
         """Return the JSON text that the output carries."""
@@ -31,19 +34,28 @@ class Provenance(NamedTuple):
                 "contents": self.contents,
                 "sources": self.sources,
                 "steps": self.steps,
+                **self.history,
                 **more,
-            }
+            },
+            default=as_json,
         )
 
     def matches(self, record: Any) -> bool:
         """Tell whether an output's record says that it is this very result."""
         fields = parse_record(record)
         is_same_job = self.fingerprint is not None and fields.get("fingerprint") == self.fingerprint
-        return is_same_job and self.may_have(fields.get("contents"))
+        # A result with a recipe is not one of release 0.1.0, even if it has that fingerprint.
+        is_later = "recipe" in fields and not self.history
+        return is_same_job and not is_later and self.may_have(fields.get("contents"))
 
     def may_have(self, contents: object) -> bool:
         """Tell whether a stored digest agrees with this one. Version 0.1.0 stored none."""
         return not (contents and self.contents) or contents == self.contents
+
+
+def as_json(value: Any) -> Any:
+    """Return a value that `json` cannot write in a form that it can."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 @cache

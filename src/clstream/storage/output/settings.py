@@ -1,8 +1,10 @@
 """An output's settings are checked once here. Each format then fills in its defaults."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 from numbers import Integral, Real
 from pathlib import Path
@@ -11,10 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clstream.errors import InputError, suggestion
+from clstream.graph.auxiliaries import Companion, companions
 from clstream.graph.dims import Dims
+from clstream.graph.packing import MISSING, SCALING, VALID_RANGE
 from clstream.graph.regions import Shape, ceil_div
+from clstream.storage.cf import REFERENCES
 from clstream.storage.codecs import pipeline
 from clstream.storage.codecs.pipeline import Filter
+from clstream.storage.metadata import description
+from clstream.storage.output.provenance import RECORD, as_json
 from clstream.units import GIB, show_bytes, show_shape
 
 Lengths = int | Sequence[int]
@@ -32,6 +39,12 @@ _FEWEST_ELEMENTS, _MOST_ELEMENTS = 1 << 12, 1 << 20
 # A chunk is written in one piece, so a small array has small ones, which suit a small budget.
 _CHUNKS_WANTED = 256
 _MOST_CHUNKS = 1 << 30
+# Only these formats take these settings.
+_SPECIAL = {
+    **dict.fromkeys(("attrs", "file_attrs"), "NetCDF, HDF5 or Zarr"),
+    **dict.fromkeys(("ome_version", "pyramid_levels"), "'out.ome.zarr'"),
+    "start": "frames, such as 'frames/t_*.tif'",
+}
 
 
 class Compression(NamedTuple):
@@ -71,17 +84,53 @@ class OutputSettings:
     shards: Shape | None = None
     compression: Compression | None = None
     fill_value: int | None = None
+    calibration: Dims = ()
+    """These are all the axes, also those that have only a spacing. `dims` has the named ones."""
+    own_attrs: Mapping[str, Any] = field(default_factory=dict)
+    """These are the array's. A format with no place for them leaves them out."""
+    attrs: Mapping[str, Any] | None = None
+    file_attrs: Mapping[str, Any] | None = None
+    ome_version: str | None = None
+    pyramid_levels: int | None = None
+    start: int | None = None
+    history: Mapping[str, Any] = field(default_factory=dict)
+    """These fields go into the output's record."""
+    is_released: bool = False
+    """Whether it is laid out as release 0.1.0 did, which began it."""
 
-    def refuse(self, format_name: str, *settings: str) -> None:
-        for setting in settings:
+    def refuse(self, format_name: str, *settings: str, takes: Collection[str] = ()) -> None:
+        """Refuse `settings`, and those for special formats unless this one `takes` them."""
+        for setting in (*settings, *(name for name in _SPECIAL if name not in takes)):
             if getattr(self, setting) is not None:
                 raise InputError(
                     f"{self.name}: {format_name} has no {setting}. Leave it out, or store as "
-                    + ("Zarr." if setting == "shards" else "HDF5 or Zarr.")
+                    f"{(_SPECIAL | {'shards': 'Zarr'}).get(setting, 'HDF5 or Zarr')}."
                 )
 
-    def chosen_chunks(self) -> Shape:
-        chunks = self.chunks or default_chunks(self.shape, self.like_chunks)
+    def stored_attrs(self, keeps_packing: bool = False) -> dict[str, Any]:
+        """Return the output's attributes. Packed numbers have units only with their packing."""
+        own = {k: v for k, v in self.own_attrs.items() if k not in (*REFERENCES, "actual_range")}
+        if not keeps_packing:
+            is_packed = not own.keys().isdisjoint(SCALING)
+            left_out = (*SCALING, *MISSING, *VALID_RANGE, "dtype", *["units"] * is_packed)
+            own = {key: value for key, value in own.items() if key not in left_out}
+        filled = {} if self.fill_value is None else {"_FillValue": self.fill_value}
+        return {**own, **filled, **(self.attrs or {})}
+
+    @cached_property
+    def _auxiliaries(self) -> tuple[list[Companion], list[str]]:
+        return companions([dim.auxiliaries if dim else () for dim in self.calibration])
+
+    @property
+    def companions(self) -> list[Companion]:
+        return self._auxiliaries[0]
+
+    @property
+    def lost_coordinates(self) -> list[str]:
+        return self._auxiliaries[1]
+
+    def chosen_chunks(self, usual: Shape | None = None) -> Shape:
+        chunks = self.chunks or usual or default_chunks(self.shape, self.like_chunks)
         size, count = prod(chunks) * self.dtype.itemsize, prod(map(ceil_div, self.shape, chunks))
         if size > GIB or count > _MOST_CHUNKS:
             raise InputError(
@@ -96,6 +145,13 @@ class OutputSettings:
             for dim in self.dims
         ]
         facts = (str(path), self.shape, self.dtype.str, self.compression, self.fill_value)
+        # What release 0.1.0 lacked counts only if it is there, so that other tokens stay the same.
+        spacing = [
+            d and d.spacing and (d.spacing, d.spacing_units, d.origin) for d in self.calibration
+        ]
+        grid = [(c.variable.name, c.axes, _digest(c.values)) for c in self.companions]
+        added = (any(spacing) and spacing, grid, self.own_attrs, *map(vars(self).get, _SPECIAL))
+        layout += (json.dumps(added, default=as_json),) if any(added) else ()
         return hashlib.sha256(repr((facts, dims, layout)).encode()).hexdigest()[:32]
 
 
@@ -162,6 +218,26 @@ def fill_of(name: str, given: Any, dtype: np.dtype[Any]) -> int | None:
             f"Give a whole number from {limits.min} to {limits.max}."
         )
     return int(value)
+
+
+def attrs_of(name: str, setting: str, given: Any) -> dict[str, Any] | None:
+    if given is None:
+        return None
+    if not isinstance(given, Mapping) or not all(key and isinstance(key, str) for key in given):
+        raise InputError(f"{name}: {setting} maps names to values, as in {{'units': 'K'}}.")
+    attrs = description({k: list(v) if isinstance(v, tuple) else v for k, v in given.items()})
+    for key in (key for key in given if key not in attrs or key in (RECORD, "ome", "multiscales")):
+        raise InputError(
+            f"{name}: {setting} cannot have '{key}': {given[key]!r:.40}. An attribute is a text, a "
+            "number or a list of those, and its name is not one that the format uses."
+        )
+    return attrs
+
+
+def count_of(name: str, setting: str, given: Any, least: int) -> int | None:
+    if given is not None and not (_is_whole(given) and given >= least):
+        raise InputError(f"{name}: {setting} is a whole number from {least} up, not {given!r:.40}.")
+    return given and int(given)
 
 
 def _is_whole(value: Any) -> bool:

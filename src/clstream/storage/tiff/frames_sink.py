@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
@@ -21,7 +21,15 @@ from clstream.storage.output.disk import sync_path
 from clstream.storage.output.folders import FolderDestination, FolderPart, FolderWriter
 from clstream.storage.output.provenance import Provenance
 from clstream.storage.output.settings import OutputSettings
-from clstream.storage.tiff.sink import check_images, is_whole, record_of, write_tiff
+from clstream.storage.tiff.description import Description, described
+from clstream.storage.tiff.sink import (
+    check_images,
+    is_ome,
+    is_whole,
+    layout_of,
+    record_of,
+    write_tiff,
+)
 
 _LEAST_DIGITS = 4
 
@@ -30,9 +38,16 @@ _LEAST_DIGITS = 4
 class FramesSink(FileSink):
     """This sink is a series of frames. Its path is their pattern."""
 
+    description: Description
+    """It describes one frame."""
+
+    @property
+    def start(self) -> int:
+        return self.settings.start or 0
+
     def frame(self, index: int) -> str:
         """Return the name of a frame's file."""
-        return self._name(index, _digits(self.shape[0]))
+        return self._name(self.start + index, _digits(self.start + self.shape[0]))
 
     @property
     def frames(self) -> set[str]:
@@ -53,8 +68,9 @@ class FramesSink(FileSink):
         files = self.matches
         names, series = {file.name for file in files}, self.frames
         for digits in {len(name) - len(self.path.name) + 1 for name in names}:
-            run = list(takewhile(names.__contains__, (self._name(n, digits) for n in count())))
-            if _digits(len(run)) == digits:
+            numbered_on = (self._name(n, digits) for n in count(self.start))
+            run = list(takewhile(names.__contains__, numbered_on))
+            if _digits(self.start + len(run)) == digits:
                 series.update(run)
         # After a gap, only a frame's record shows that it is not a file of the user's.
         numbered = self._numbered(rf"\d{{{_LEAST_DIGITS}}}")
@@ -200,8 +216,7 @@ class FramesWriter(FolderWriter):
         write_tiff(
             encoded,
             frame.view(np.uint8) if frame.dtype.kind == "b" else frame,
-            frame.shape,
-            sink,
+            sink.description,
             self._part.provenance,
             compressionargs=compression and {"level": compression.level},
             maxworkers=1,
@@ -226,13 +241,18 @@ def frames_sink(path: Path, settings: OutputSettings) -> FramesSink:
             "frame's number goes: 'frames/t_*.tif'."
         )
     check_images(settings, leading_axes=1)
+    rest = {name: getattr(settings, name)[1:] for name in ("shape", "dims", "calibration")}
+    description = described(replace(settings, **rest), is_ome(path))
     return FramesSink(
         name=settings.name,
         shape=settings.shape,
         dtype=settings.dtype,
-        token=settings.token(path),
+        token=settings.token(path, *layout_of(description)),
         route=f"a file a frame, {settings.compression or 'uncompressed'}",
         unit=(1, *settings.shape[1:]),
         path=path,
         settings=settings,
+        cautions=description.cautions,
+        notes=description.notes,
+        description=description,
     )

@@ -23,6 +23,7 @@ from clstream.storage.output.flat import FlatPart
 from clstream.storage.output.provenance import RECORD, Provenance
 from clstream.storage.output.settings import OutputSettings, default_chunks
 from clstream.storage.output.spool import SpoolPart, check_chunk_table, spooled
+from clstream.storage.tiff.description import RECORD_TAG, Description, described
 from clstream.units import GIB, KIB, show_bytes, show_shape
 
 tifffile = require("tifffile", "tiff")
@@ -33,6 +34,8 @@ _COMPRESSIONS = {"gzip": "zlib", "zstd": "zstd"}
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TiffSink(FileSink):
     """This sink is one TIFF file, with a page for each plane."""
+
+    description: Description
 
     def found(self, provenance: Provenance) -> bool | None:
         return provenance.matches(record_of(self.path)) if holds_data(self.path) else None
@@ -51,7 +54,7 @@ class FlatStack(Destination[TiffSink]):
 
     def create(self, attempt: str) -> dict[TiffSink, int]:
         ((sink, provenance),) = self.provenances.items()
-        address, _ = write_tiff(self.partial, None, sink.shape, sink, provenance, returnoffset=True)
+        address, _ = write_tiff(self.partial, None, sink.description, provenance, returnoffset=True)
         reserve(self.partial, address, sink.nbytes)
         return {sink: address}
 
@@ -94,19 +97,19 @@ class CompressedStack(Destination[TiffSink]):
         ((sink, provenance),) = self.provenances.items()
         assert sink.unit
         check_chunk_table(self.partial, chunk_table[sink])
-        rows = sink.unit[_row_axis(sink.shape)]
+        rows = sink.unit[sink.description.row_axis]
         assembled = self.assembled(attempt)
         self.protect(assembled)
         with spooled(self.partial, chunk_table[sink]) as strips:
-            write_tiff(assembled, strips, sink.shape, sink, provenance, rowsperstrip=rows)
+            write_tiff(assembled, strips, sink.description, provenance, rowsperstrip=rows)
         return assembled
 
 
 def tiff_sink(path: Path, settings: OutputSettings) -> TiffSink:
     check_images(settings, leading_axes=0)
-    unit = None
+    unit, description = None, described(settings, is_ome(path))
     if settings.compression:
-        axis = _row_axis(settings.shape)
+        axis = description.row_axis
         row = settings.shape[axis + 1 :]
         rows = prod(default_chunks(settings.shape, None)) // prod(row)
         unit = (*[1] * axis, max(1, min(rows, settings.shape[axis])), *row)
@@ -114,16 +117,28 @@ def tiff_sink(path: Path, settings: OutputSettings) -> TiffSink:
         name=settings.name,
         shape=settings.shape,
         dtype=settings.dtype,
-        token=settings.token(path, unit),
+        token=settings.token(path, unit, *layout_of(description)),
         route=f"{settings.compression} strips, encoded in parallel" if unit else "parallel writes",
         unit=unit,
         path=path,
         settings=settings,
+        cautions=description.cautions,
+        notes=description.notes,
+        description=description,
     )
 
 
+def is_ome(path: Path) -> bool:
+    return path.name.lower().endswith((".ome.tif", ".ome.tiff"))
+
+
+def layout_of(description: Description) -> list[str]:
+    """Return what a token needs beyond the settings, to tell an OME-TIFF from a plain one."""
+    return ["ome"] * (description.kind == "ome")
+
+
 def check_images(settings: OutputSettings, leading_axes: int) -> None:
-    settings.refuse("TIFF", "chunks", "shards")
+    settings.refuse("TIFF", "chunks", "shards", takes=["start"] * leading_axes)
     if len(settings.shape) < 2 + leading_axes or not prod(settings.shape):
         raise InputError(
             f"{settings.name} holds images, so it needs at least {2 + leading_axes} axes and one "
@@ -137,20 +152,19 @@ def check_images(settings: OutputSettings, leading_axes: int) -> None:
 
 
 def write_tiff(
-    file: Any, data: Any, shape: Shape, sink: FileSink, provenance: Provenance, **options: Any
+    file: Any, data: Any, description: Description, provenance: Provenance, **options: Any
 ) -> Any:
-    compression = sink.settings.compression
+    settings = description.settings
+    shape, dtype, compression = settings.shape, settings.dtype, settings.compression
     return tifffile.imwrite(
         file,
         data,
         shape=shape,
         # TIFF's own form of bool is a bit an element, which cannot be written by position.
-        dtype=np.uint8 if sink.dtype.kind == "b" else sink.dtype,
-        bigtiff=prod(shape) * sink.dtype.itemsize + prod(shape[:-2]) * KIB > 3 * GIB,
-        photometric="minisblack",
+        dtype=np.uint8 if dtype.kind == "b" else dtype,
+        bigtiff=prod(shape) * dtype.itemsize + prod(shape[: description.row_axis]) * KIB > 3 * GIB,
         compression=compression and _COMPRESSIONS[compression.name],
-        metadata={RECORD: provenance.record()},
-        ome=False,
+        **description.keywords(provenance),
         **options,
     )
 
@@ -159,7 +173,8 @@ def record_of(path: Path) -> str:
     """Return the record that a TIFF file carries, or nothing if it has none."""
     try:
         with tifffile.TiffFile(path) as file:
-            return str(json.loads(file.pages.first.description)[RECORD])
+            page = file.pages.first
+            return str(page.tags.valueof(RECORD_TAG) or json.loads(page.description)[RECORD])
     except Exception:  # tifffile raises many kinds of error for another program's file.
         return ""
 
@@ -174,11 +189,3 @@ def is_whole(path: Path, shape: Shape) -> bool:
             return has_all and end <= path.stat().st_size
     except Exception:  # tifffile raises many kinds of error for a damaged file.
         return False
-
-
-def _row_axis(shape: Shape) -> int:
-    """Return the axis of a page's rows. tifffile does not count trailing axes of length 1."""
-    count = len(shape)
-    while count > 2 and shape[count - 1] == 1:
-        count -= 1
-    return count - 2

@@ -38,12 +38,12 @@ class Zarr(Format):
         return _store_of(where) is not None
 
     def sink(self, where: Location, settings: "OutputSettings") -> Sink:
-        from clstream.storage.zarr.sink import zarr_sink
+        from clstream.storage.zarr.ome_sink import store_sink
 
         store = _store_of(where)
         assert store
         names = [*where.real_path.relative_to(store).parts, *where.names]
-        return zarr_sink(store, names, settings)
+        return store_sink(store, names, settings)
 
 
 def _store_of(where: Location) -> Path | None:

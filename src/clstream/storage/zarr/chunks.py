@@ -53,11 +53,13 @@ class ZarrPart(FolderPart):
     version: int
     raw_bytes: int | None
     """Each file has this size. It is None if the sizes differ."""
+    separator: str = "."
+    """In version 2, this stands between the numbers in a file's name."""
 
     def file(self, unit: Region) -> Path:
         place = [str(span.start // len(span)) for span in unit]
         if self.version == 2:
-            return self.folder / (".".join(place) or "0")
+            return self.folder / (self.separator.join(place) or "0")
         return self.folder.joinpath("c", *place)
 
     def open(self, sync: bool) -> "ZarrWriter":

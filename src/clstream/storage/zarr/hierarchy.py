@@ -3,6 +3,7 @@
 import json
 import posixpath
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,10 @@ import numpy as np
 
 from clstream.storage.extras import require
 from clstream.storage.output.axes import OUR_DIMENSION, Axis
-from clstream.storage.output.provenance import RECORD
+from clstream.storage.output.provenance import RECORD, as_json
 from clstream.storage.output.settings import Compression
 from clstream.storage.zarr import ZARR_METADATA
-from clstream.storage.zarr.chunks import BLOSC_SHUFFLES, blosc_settings
+from clstream.storage.zarr.chunks import BLOSC_SHUFFLES, ZarrPart, blosc_settings
 
 zarr = require("zarr", "zarr")
 
@@ -37,6 +38,14 @@ def consolidate_again(group: Path) -> None:
             zarr.consolidate_metadata(zarr.storage.LocalStore(group))
 
 
+def update_attrs(folder: Path, attrs: Mapping[str, Any]) -> None:
+    zarr.open(zarr.storage.LocalStore(folder), mode="r+").attrs.update(_as_json(attrs))
+
+
+def _as_json(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(json.loads(json.dumps(attrs, default=as_json)))
+
+
 class Hierarchy:
     """A hierarchy holds in memory the files that a job adds to a store, other than chunks."""
 
@@ -53,9 +62,7 @@ class Hierarchy:
 
     def add_output(self, sink: Any, dimensions: list[str] | None, record: str) -> None:
         settings = sink.settings
-        attrs: dict[str, Any] = {RECORD: record}
-        if settings.fill_value is not None:
-            attrs["_FillValue"] = settings.fill_value
+        attrs = settings.stored_attrs() | {RECORD: record}
         self._add_array(
             sink.inner,
             dimensions,
@@ -68,13 +75,35 @@ class Hierarchy:
             fill_value=settings.fill_value,
         )
 
+    def add_level(self, inner: str, part: ZarrPart, sink: Any) -> None:
+        """Add a level of an image. Viewers take a mask as bytes."""
+        settings = sink.settings
+        self._add_array(
+            inner,
+            list(sink.letters),
+            settings.stored_attrs(),
+            shape=part.shape,
+            dtype=np.uint8 if sink.dtype == bool else sink.dtype,
+            chunks=part.chunking.chunks,
+            shards=part.shards,
+            compressors=self._compressor(settings.compression, sink.dtype.itemsize),
+            fill_value=settings.fill_value or 0,
+            chunk_key_encoding={
+                "name": "v2" if self._version == 2 else "default",
+                "separator": "/",
+            },
+        )
+
+    def add_group(self, inner: str, attrs: dict[str, Any]) -> None:
+        version: Any = self._version
+        zarr.create_group(self._files, path=inner, zarr_format=version, attributes=_as_json(attrs))
+
     def add_coordinates(self, inner: str, axis: Axis) -> None:
         values: Any = axis.dim.coordinates
-        attrs = {key: np.asarray(value).tolist() for key, value in axis.attrs.items()}
         array = self._add_array(
             inner,
             [posixpath.basename(inner)],
-            attrs | {RECORD: OUR_DIMENSION},
+            axis.attrs | {RECORD: OUR_DIMENSION},
             shape=values.shape,
             dtype=str if values.dtype.kind == "U" else values.dtype,
             chunks=(max(axis.length, 1),),
@@ -93,7 +122,7 @@ class Hierarchy:
             self._files,
             name=path or None,
             zarr_format=self._version,
-            attributes=attrs,
+            attributes=_as_json(attrs),
             config={"order": "C"},
             **({"order": "C"} if self._version == 2 else {}),
             **layout,

@@ -15,7 +15,7 @@ from clstream.graph.io import Dicing
 from clstream.graph.regions import Shape, ceil_div
 from clstream.storage.io.watch import files_in
 from clstream.storage.output import permissions
-from clstream.storage.output.base import ChunkTable, FileSink, Part, version_of
+from clstream.storage.output.base import ChunkTable, Destination, FileSink, Part, version_of
 from clstream.storage.output.chunking import Chunking
 from clstream.storage.output.disk import Identity, sync_path
 from clstream.storage.output.folders import FolderDestination, sync_files
@@ -23,10 +23,16 @@ from clstream.storage.output.provenance import RECORD, Provenance, parse_record
 from clstream.storage.output.settings import OutputSettings
 from clstream.storage.zarr.chunks import ZarrPart, encode
 from clstream.storage.zarr.dimensions import StoreDimensions, lost_coordinates
-from clstream.storage.zarr.hierarchy import Hierarchy, consolidate_again, node_at, zarr
+from clstream.storage.zarr.hierarchy import (
+    Hierarchy,
+    consolidate_again,
+    node_at,
+    update_attrs,
+    zarr,
+)
 from clstream.units import show_shape
 
-_METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
+METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
 _CHUNK_KEY = re.compile(r"c|(c[./])?\d+([./]\d+)*")
 # File browsers and killed Zarr writers leave these in an array's folder.
 _LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|.*\.[0-9a-f]{32}\.partial|.*\.__lock")
@@ -55,7 +61,7 @@ class ZarrSink(FileSink):
         for folder in reversed((place, *place.parents)):
             if not folder.is_relative_to(self.path):
                 continue
-            node = self._node(folder)
+            node = checked_node(self.name, folder)
             if node is None:
                 return None
             if isinstance(node, zarr.Array) != (folder == place):
@@ -67,9 +73,7 @@ class ZarrSink(FileSink):
         # Zarr reads a missing chunk as zeros, and clstream writes every chunk.
         place = self.path / self.inner
         count = prod(map(ceil_div, self.shape, self.shards or self.chunks))
-        start = len(str(place)) + 1
-        files = files_in(place)
-        sizes = [status.st_size for name, status in files if _CHUNK_KEY.fullmatch(name, start)]
+        sizes = chunk_sizes(place)
         if len(sizes) < count:
             return f"{count - len(sizes):,} of its {count:,} chunk files are missing"
         if self.inner and (name := lost_coordinates(place, self.settings.dims)):
@@ -78,23 +82,31 @@ class ZarrSink(FileSink):
         total = record.get("bytes") or count * (self.raw_bytes or 0) or sum(sizes)
         return "" if all(sizes) and sum(sizes) == total else "a chunk file has the wrong size"
 
-    def destination(self, provenances: Mapping[Any, Provenance]) -> "ZarrStore":
-        return ZarrStore(self.path, provenances)
+    def destination(self, provenances: Mapping[Any, Provenance]) -> Destination[Any]:
+        # An image takes care of its whole store.
+        image = next((sink for sink in provenances if sink.holds_others), None)
+        return image.destination(provenances) if image else ZarrStore(self.path, provenances)
 
-    def _node(self, folder: Path) -> Any:
-        try:
-            node = node_at(folder)
-        except (ValueError, TypeError, KeyError) as error:
-            raise InputError(
-                f"{self.name}: {folder} has damaged metadata ({error}). "
-                "Remove it, or choose another name."
-            ) from error
-        if node is None and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(
-                f"{self.name}: {folder} exists, but is not part of a Zarr store. "
-                "Remove it, or choose another name."
-            )
-        return node
+
+def checked_node(name: str, folder: Path) -> Any:
+    """Return the array or group in a folder that an output lies in, or None if it is free."""
+    try:
+        node = node_at(folder)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(
+            f"{name}: {folder} has damaged metadata ({error}). Remove it, or choose another name."
+        ) from error
+    if node is None and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(
+            f"{name}: {folder} exists, but is not part of a Zarr store. "
+            "Remove it, or choose another name."
+        )
+    return node
+
+
+def chunk_sizes(array: Path) -> list[int]:
+    start = len(str(array)) + 1
+    return [status.st_size for name, status in files_in(array) if _CHUNK_KEY.fullmatch(name, start)]
 
 
 class ZarrStore(FolderDestination[ZarrSink]):
@@ -108,6 +120,9 @@ class ZarrStore(FolderDestination[ZarrSink]):
         self._sealed_files: list[Path] = []
         for sink in provenances:
             dims = sink.settings.dims
+            if sink.settings.companions:
+                names = ", ".join(x.variable.name for x in sink.settings.companions)
+                self.notes.append(f"{sink.name} will lack {names}. NetCDF keeps such variables.")
             if not sink.inner and any(dim and dim.coordinates is not None for dim in dims):
                 self.notes.append(
                     f"{sink.name} is a lone array, which has no place for coordinates. "
@@ -131,11 +146,7 @@ class ZarrStore(FolderDestination[ZarrSink]):
 
     def check_replaceable(self, open_files: Mapping[Identity, bool]) -> None:
         for place in self.footprint:
-            if stranger := _stranger_in(place):
-                raise InputError(
-                    f"{place} cannot be replaced: it holds {stranger}, which is not part of the "
-                    "array and would be lost. Move that out, or choose another name."
-                )
+            refuse_strangers(place)
 
     def part(self, sink: ZarrSink, address: int, attempt: str) -> Part:
         return ZarrPart(
@@ -196,32 +207,40 @@ class ZarrStore(FolderDestination[ZarrSink]):
                     sync_path(place.parent)
 
     def announce(self) -> None:
+        for sink in self.provenances:
+            if sink.settings.file_attrs:
+                update_attrs(self.path, sink.settings.file_attrs)
         groups = {up for sink in self.provenances for up in Path(sink.inner).parents}
         for group in sorted(groups, reverse=True):
             consolidate_again(self.path / group)
 
     def _version(self) -> object:
         places = [self.path / sink.inner for sink in self.provenances]
-        return [version_of(place / name) for place in places for name in _METADATA]
+        return [version_of(place / name) for place in places for name in METADATA]
 
 
-def _stranger_in(array: Path) -> str | None:
-    """Find a file in an array's folder that is neither a chunk nor metadata."""
+def refuse_strangers(array: Path) -> None:
+    """Refuse a file in an array's folder that is neither a chunk nor metadata."""
     start = len(str(array)) + 1
     for folder, _, names in os.walk(array):
         for name in names:
             key = f"{folder}/{name}"[start:]
-            if not (_CHUNK_KEY.fullmatch(key) or key in _METADATA or _LITTER.fullmatch(name)):
-                return key
-    return None
+            if not (_CHUNK_KEY.fullmatch(key) or key in METADATA or _LITTER.fullmatch(name)):
+                raise InputError(
+                    f"{array} cannot be replaced: it holds {key}, which is not part of the "
+                    "array and would be lost. Move that out, or choose another name."
+                )
 
 
-def zarr_sink(store: Path, names: list[str], settings: OutputSettings) -> ZarrSink:
+def zarr_sink(
+    store: Path, names: list[str], settings: OutputSettings, usual_chunks: Shape | None = None
+) -> ZarrSink:
+    settings.refuse("plain Zarr", takes=("attrs", "file_attrs"))
     for name in names:
-        if name in _METADATA or not name.strip(".") or name.startswith("__") or "\\" in name:
+        if name in METADATA or not name.strip(".") or name.startswith("__") or "\\" in name:
             raise InputError(f"{settings.name}: Zarr does not allow the name '{name}'.")
     version = 2 if any((store / name).exists() for name in (".zgroup", ".zarray")) else 3
-    chunks, shards = settings.chosen_chunks(), settings.shards or None
+    chunks, shards = settings.chosen_chunks(usual_chunks), settings.shards or None
     route = f"Zarr v{version}, chunks of {show_shape(chunks)}"
     if shards:
         if version == 2:

@@ -1,0 +1,72 @@
+"""This module writes the dimensions of an HDF5 output, and attributes, as NetCDF-4 has them."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import h5py
+from numpy.typing import NDArray
+
+from clstream.graph.dims import Dimension, Dims
+from clstream.graph.regions import Shape
+from clstream.storage.metadata import dimension, plain
+from clstream.storage.output.axes import OUR_DIMENSION, Axis, named_axes
+from clstream.storage.output.provenance import RECORD
+
+_BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
+_MARK = f"{RECORD} {OUR_DIMENSION}".encode()
+
+
+def scales_for(group: h5py.Group, shape: Shape, dims: Dims) -> list[h5py.Dataset]:
+    """Return a scale for each axis. Those that the group lacks are made."""
+    axes = named_axes(shape, dims, partial(_is_usable, group))
+    return [group[name] if name in group else _created(group, name, axes[name]) for name in axes]
+
+
+def stored_form(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(h5py.string_dtype()) if values.dtype.kind in "UO" else values
+
+
+def set_attrs(item: Any, attrs: Mapping[str, Any]) -> None:
+    """Text gets a fixed length, since CDO and other programs skip any other text."""
+    for name, value in attrs.items():
+        if isinstance(value, str):
+            text = value.encode()
+            kind = h5py.string_dtype("ascii" if value.isascii() else "utf-8", max(len(text), 1))
+            item.attrs.create(name, text, dtype=kind)
+        else:
+            item.attrs[name] = value
+
+
+def mark_as_ours(dataset: h5py.Dataset) -> None:
+    """Note that it may go with the last output that uses it. xarray shows no comment."""
+    dataset.file.id.set_comment(dataset.name.encode(), _MARK)
+
+
+def is_ours(group: h5py.Group, name: str) -> bool:
+    is_hard = isinstance(group.get(name, getlink=True), h5py.HardLink)
+    return is_hard and bool(group.id.get_comment(name.encode()) == _MARK)
+
+
+def _is_usable(group: h5py.Group, name: str, axis: Axis) -> bool:
+    link = group.get(name, getlink=True)
+    if not isinstance(link, h5py.HardLink):
+        return link is None
+    scale = group[name]
+    if not isinstance(scale, h5py.Dataset) or not scale.is_scale or scale.shape != (axis.length,):
+        return False
+    is_bare = str(plain(scale.attrs.get("NAME"))).startswith(_BARE_DIMENSION)
+    dim = Dimension(name) if is_bare else dimension(name, axis.length, scale, scale.attrs)
+    return axis.equals(Axis(dim, axis.length))
+
+
+def _created(group: h5py.Group, name: str, axis: Axis) -> h5py.Dataset:
+    if axis.dim.coordinates is None:
+        scale = group.create_dataset(name, (axis.length,), ">f4")
+        scale.make_scale(f"{_BARE_DIMENSION}{axis.length:10}")
+    else:
+        scale = group.create_dataset(name, data=stored_form(axis.dim.coordinates))
+        scale.make_scale(name)
+        scale.attrs.update(axis.attrs)
+    mark_as_ours(scale)
+    return scale

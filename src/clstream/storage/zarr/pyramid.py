@@ -1,0 +1,208 @@
+"""A pyramid holds an image at ever coarser levels, each made from the one before.
+
+The first levels are made from the tiles as they stream by. For that, the image is written in blocks
+that hold whole chunks of all those levels. The rest are small, and are made at the end.
+"""
+
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, pairwise
+from math import prod
+from operator import floordiv, mul
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clstream.graph.io import Task
+from clstream.graph.regions import (
+    Region,
+    Shape,
+    ceil_div,
+    chunks_touching,
+    cut,
+    overlap,
+    part_of,
+    shape_of,
+    slices,
+    whole,
+)
+from clstream.storage.output.base import ChunkRecords, ChunkTable, Part
+from clstream.storage.output.folders import stamp_of
+from clstream.storage.zarr.chunks import ZarrPart
+from clstream.units import MIB
+
+# An axis is halved unless its elements are this much longer than the shortest.
+_COARSE = 1.5
+_SEALING_BYTES = 256 * MIB
+
+
+class Level(NamedTuple):
+    shape: Shape
+    factors: Shape
+    """One of its elements stands for this many of the finest level."""
+
+    def part(self, region: Region) -> Region:
+        """Return what it has of a region of the finest level."""
+        spans = zip(region, self.factors, strict=True)
+        return tuple(range(span.start // n, ceil_div(span.stop, n)) for span, n in spans)
+
+
+def levels(shape: Shape, spacing: Sequence[float | None]) -> Iterator[Level]:
+    """Yield levels without end. Only the axes with a `spacing` are halved, the finest first."""
+    factors = (1,) * len(shape)
+    while True:
+        yield (level := Level(tuple(map(ceil_div, shape, factors)), factors))
+        sizes = {a: s * factors[a] for a, s in enumerate(spacing) if s and level.shape[a] > 1}
+        halved = [axis for axis in sizes if sizes[axis] <= _COARSE * min(sizes.values())]
+        factors = tuple(n * (1 + (axis in halved)) for axis, n in enumerate(factors))
+
+
+def coarser(data: NDArray[Any], fine: Level, coarse: Level, picks: bool) -> NDArray[Any]:
+    """Return the means of pairs of elements, or with `picks` the first of each pair."""
+    steps = tuple(map(floordiv, coarse.factors, fine.factors))
+    if picks:
+        return np.ascontiguousarray(data[tuple(slice(None, None, step) for step in steps)])
+    # In this type, the mean of eight integers is exact.
+    is_long = data.dtype.kind != "f" and data.itemsize == 8
+    real = np.longdouble if is_long else np.promote_types(data.dtype, np.float32)
+    means = data
+    for axis in (axis for axis, step in enumerate(steps) if step > 1):
+        lines = means.swapaxes(0, axis)
+        first, second = lines[::2].astype(real), lines[1::2]
+        with np.errstate(all="ignore"):
+            first[: len(second)] += second
+        first[: len(second)] *= 0.5
+        means = first.swapaxes(0, axis)
+    rounded = means if data.dtype.kind == "f" or means is data else np.rint(means)
+    return np.ascontiguousarray(rounded, data.dtype)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PyramidPart(Part):
+    """This part has the levels that are streamed. The journal has one record for each `block`."""
+
+    block: Shape
+    levels: tuple[Level, ...]
+    parts: tuple[ZarrPart, ...]
+    picks: bool
+
+    def open(self, sync: bool) -> "PyramidWriter":
+        return PyramidWriter(self, sync)
+
+    def number(self, block: Region) -> int:
+        place = [span.start // length for span, length in zip(block, self.block, strict=True)]
+        return int(np.ravel_multi_index(place, self._grid))
+
+    def blocks(self, region: Region) -> list[Region]:
+        return [overlap(block, region) for block in chunks_touching(region, self.block)]
+
+    def blank_chunk_table(self) -> ChunkTable:
+        return np.zeros((prod(self._grid), 2), np.uint64)
+
+    def holds(self, regions: list[Region], chunk_table: ChunkTable) -> bool:
+        return self.parts[0].drafts.is_dir()
+
+    def lost(self, regions: list[Region], chunk_table: ChunkTable, most_read: int) -> list[Region]:
+        every = ceil_div(prod(map(ceil_div, self.parts[0].shape, self.parts[0].unit)), most_read)
+        blocks = enumerate(block for region in regions for block in self.blocks(region))
+        return [block for n, block in blocks if not self._has(block, chunk_table, n % every == 0)]
+
+    @property
+    def _grid(self) -> Shape:
+        return tuple(map(ceil_div, self.levels[0].shape, self.block))
+
+    def _has(self, block: Region, chunk_table: ChunkTable, reads: bool) -> bool:
+        pairs = zip(self.levels, self.parts, strict=True)
+        files = [
+            p.file(u) for level, p in pairs for u in chunks_touching(level.part(block), p.unit)
+        ]
+        checksum, size = map(int, chunk_table[self.number(block)])
+        try:
+            if reads:
+                return _summed([n for file in files for n in stamp_of(file)]) == [checksum, size]
+            return sum(file.stat().st_size for file in files) == size
+        except FileNotFoundError:
+            return False
+
+
+def _summed(stamps: list[int]) -> list[int]:
+    """Return one checksum and one size for files that each have both."""
+    return [zlib.crc32(np.array(stamps, "<u8").tobytes()), sum(stamps[1::2])]
+
+
+class PyramidWriter:
+    """This writer stores a tile at the finest level, and makes the coarser levels of its blocks."""
+
+    def __init__(self, part: PyramidPart, sync: bool) -> None:
+        self._part = part
+        self._writers = [level.open(sync) for level in part.parts]
+
+    def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
+        blocks = self._part.blocks(region) if len(self._writers) > 1 else []
+        coarse = [task for block in blocks for task in self._coarse_tasks(block, region, data)]
+        return [*coarse, *self._writers[0].write(region, data)]
+
+    def chunk_records(self, region: Region) -> ChunkRecords:
+        records = []
+        for block in self._part.blocks(region):
+            pairs = zip(self._part.levels, self._writers, strict=True)
+            own = [n for level, writer in pairs for n in writer.chunk_records(level.part(block))]
+            del own[::3]
+            records += [self._part.number(block), *_summed(own)]
+        return records
+
+    def sync(self) -> None:
+        for writer in self._writers:
+            writer.sync()
+
+    def close(self) -> None:
+        pass
+
+    def _coarse_tasks(self, block: Region, region: Region, data: NDArray[Any]) -> list[Task]:
+        """Each task makes one chunk or shard of the second level. The last makes all later ones."""
+        (finest, second, *later), picks = self._part.levels, self._part.picks
+        pieces = list(cut(block, tuple(map(mul, self._part.parts[1].unit, second.factors))))
+        made: dict[Region, NDArray[Any]] = {}
+        finished = count(1)
+
+        def store(piece: Region) -> None:
+            values = coarser(part_of(data, piece, region), finest, second, picks)
+            _run(self._writers[1].write(second.part(piece), values))
+            made[second.part(piece)] = values
+            if next(finished) < len(pieces):
+                return
+            values = np.empty(shape_of(second.part(block)), data.dtype)
+            while made:
+                place, chunk = made.popitem()
+                part_of(values, place, second.part(block))[...] = chunk
+            for (fine, level), writer in zip(
+                pairwise([second, *later]), self._writers[2:], strict=True
+            ):
+                values = coarser(values, fine, level, picks)
+                _run(writer.write(level.part(block), values))
+
+        return [partial(store, piece) for piece in pieces]
+
+
+def fill(part: ZarrPart, level: Level, array: Any, fine: Level, picks: bool) -> None:
+    """Make a whole level from the one before it, which is a Zarr `array`."""
+    writer, steps = part.open(sync=False), tuple(map(floordiv, level.factors, fine.factors))
+
+    def store(unit: Region) -> None:
+        spans = zip(unit, steps, strict=True)
+        below = tuple(range(span.start * step, span.stop * step) for span, step in spans)
+        _run(writer.write(unit, coarser(array[slices(below)], fine, level, picks)))
+
+    room = _SEALING_BYTES // (3 * prod(part.unit) * prod(steps) * array.dtype.itemsize)
+    with ThreadPoolExecutor(max(1, min(room, os.cpu_count() or 1)), "clstream-pyramid") as pool:
+        list(pool.map(store, cut(whole(level.shape), part.unit)))
+
+
+def _run(tasks: list[Task]) -> None:
+    for task in tasks:
+        task()

@@ -22,7 +22,7 @@ def cdo(*words):
 
 
 def model(path, epoch=2000, days=6, side=1):
-    """A masked field on a curvilinear grid, with the corners of its cells and the ends of its days."""
+    """A masked field on a curvilinear grid, with the bounds of its cells and days."""
     rows, columns = np.mgrid[: 5 * side + 1, : 7 * side + 1] / side
     corners = {"lat": 10 + 9 * rows + columns, "lon": 20 + 3 * columns - rows}
     values = np.random.default_rng(epoch).random((days, 5 * side, 7 * side), "f4") + rows[1:, 1:]
@@ -127,8 +127,7 @@ def test_cdo_and_xarray_find_the_same_means_and_dates(name, request):
     cs.open(f"{path}::/{variable}").store(f"o.nc::/{variable}", compression="gzip")
     files = (path, "o.nc")
     means = [cdo("outputf,%.8g", "-fldmean", f"-selname,{variable}", p).split() for p in files]
-    assert np.isfinite(theirs := np.array(means[0], float)).all()
-    assert_allclose(np.array(means[1], float), theirs, rtol=1e-6)
+    assert_allclose(*np.array(means, float), rtol=1e-6, equal_nan=False)
     assert cdo("showtimestamp", path) == cdo("showtimestamp", "o.nc")
     assert cdo("griddes", f"-selname,{variable}", path) == cdo("griddes", "o.nc")
     xr.testing.assert_allclose(*(xr.load_dataset(p)[variable] for p in files), rtol=1e-6)

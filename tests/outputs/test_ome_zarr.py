@@ -104,7 +104,8 @@ def test_every_level_lines_up_with_the_finest(axis):
     part = cs.open("whole.ome.zarr")[8:, 16:, 32:]
     cs.store(cs.Output(part, STORE, pyramid_levels=5), cs.Output((part * 4).astype("u1"), CELLS))
     for inner, factor in (("", 1), ("/labels/cells", 4)):
-        assert len(levels := levels_of(inner)) == 5
+        levels = levels_of(inner)
+        assert len(levels) == 5
         for level in levels:
             line = np.moveaxis(np.asarray(level.data), axis, 0)[:, 0, 0]
             assert_array_equal(line / factor, positions(level, "zyx"[axis]))
@@ -235,7 +236,8 @@ def test_one_config_goes_from_a_channel_to_labels_and_a_table():
     places |= {"outputs.labels.path": CELLS, "outputs.table": "o.csv"}
     changes = [f"{key}={Path(path).absolute()}" for key, path in places.items()]
     ConfigJob(Workflow(Path(__file__).parents[2] / "configs" / "ome.yaml", changes)).run()
-    assert len(levels_of()) == len(found := levels_of("/labels/cells")) == 5
+    found = levels_of("/labels/cells")
+    assert len(levels_of()) == len(found) == 5
     check_means(levels_of(), nuclei)
     smooth = ndimage.gaussian_filter(nuclei.astype("f4"), (0.25, 1, 1))
     labels = ndimage.label(smooth > threshold_otsu(smooth))[0]

@@ -75,10 +75,9 @@ def write_nuclei(random, shape=(48, 176, 176)):
         centre = random.normal((24, 32 + 56 * row, 52 + 36 * column), 1)
         distance = np.sqrt((z - centre[0]) ** 2 + (y - centre[1]) ** 2 + (x - centre[2]) ** 2)
         light[(distance > 5) & (distance < 21)] = random.uniform(1100, 1400)
+    counts = random.poisson(light).astype(np.uint16)
     with h5py.File(FOLDER / "nuclei.h5", "w") as file:
-        file.create_dataset(
-            "data", data=(counts := random.poisson(light).astype("u2")), chunks=True
-        )
+        file.create_dataset("data", data=counts, chunks=True)
     sizes = {"PhysicalSizeZ": 0.29, "PhysicalSizeY": 0.26, "PhysicalSizeX": 0.26}
     described = {"axes": "CZYX", "Channel": {"Name": ["DAPI", "GFP"]}, **sizes}
     tifffile.imwrite(FOLDER / "cells.ome.tif", [counts, counts[::-1] // 4], metadata=described)

@@ -86,6 +86,24 @@ def test_files_that_look_alike_keep_their_own_values(scheduler, tmp_path):
     np.testing.assert_array_equal(result, np.repeat([0, 2, 1, 3], 24).reshape(16, 6))
 
 
+def test_images_are_written_by_the_workers(client, x, monkeypatch):
+    def store(folder, **options):
+        y = x.with_metadata(spacing=0.5, spacing_units="um")
+        outputs = [cs.Output(y, f"{folder}/{name}") for name in ("o.tif", "o.ome.tif")]
+        outputs.append(cs.Output(y, f"{folder}/o.ome.zarr", chunks=4))
+        outputs.append(cs.Output(y > 9, f"{folder}/o.ome.zarr::/labels/mask", chunks=4))
+        cs.store(*outputs, **options)
+
+    store("here")
+    monkeypatch.setattr("clstream.runtime.resume.job_state.JobState.writer", None)
+    store("there", scheduler=client.scheduler.address)
+    levels = [f"o.ome.zarr::{inner}/{n}" for inner in ("", "/labels/mask") for n in range(4)]
+    for name in ("o.tif", "o.ome.tif", *levels):
+        here, there = cs.open(f"here/{name}"), cs.open(f"there/{name}")
+        np.testing.assert_array_equal(here, there)
+        assert here.spacing == there.spacing
+
+
 @pytest.mark.parametrize("transfer", ["auto", "pinned"])
 def test_every_format_is_written_by_the_workers(client, x, monkeypatch, transfer):
     monkeypatch.setattr("clstream.runtime.resume.job_state.JobState.writer", None)

@@ -120,10 +120,10 @@ def test_cdo_and_xarray_find_the_same_means_and_dates(name, request):
     path = "in.nc" if name == "model" else str(request.getfixturevalue("data") / name)
     if name == "model":
         model(path)
-    if name == "era5_cities.nc":  # CDO wants time first, and no text along an axis.
-        xr.load_dataset(path).drop_vars("location").transpose("time", ...).to_netcdf(
-            path := "in.nc"
-        )
+    if name == "era5_cities.nc":  # CDO wants time first, and neither names nor axes for places.
+        stations = xr.load_dataset(path).drop_vars("location").transpose("time", ...)
+        del stations.lat.attrs["axis"], stations.lon.attrs["axis"]
+        stations.to_netcdf(path := "in.nc")
     cs.open(f"{path}::/{variable}").store(f"o.nc::/{variable}", compression="gzip")
     files = (path, "o.nc")
     means = [cdo("outputf,%.8g", "-fldmean", f"-selname,{variable}", p).split() for p in files]

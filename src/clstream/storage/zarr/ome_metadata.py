@@ -91,9 +91,8 @@ def stored_pyramid(folder: Path) -> Pyramid | None:
         for step in holder.get("coordinateTransformations", ()):
             scale, origin = scale * step.get("scale", 1), origin * step.get("scale", 1)
             origin += step.get("translation", 0)
-    scales = [
-        np.array(x["coordinateTransformations"][0].get("scale", 1)) for x in image["datasets"]
-    ]
+    firsts = (dataset["coordinateTransformations"][0] for dataset in image["datasets"])
+    scales = [np.array(first["scale"]) for first in firsts]
     steps = [np.maximum(np.rint(coarse / fine), 1) for fine, coarse in pairwise(scales)]
     factors = map(tuple, np.cumprod([np.ones(len(shape)), *steps], 0).astype(int).tolist())
     axes = zip(image["axes"], shape, scale.tolist(), origin.tolist(), strict=True)

@@ -194,9 +194,8 @@ class ImageStore(FolderDestination[Any]):
             return pyramids
         for sink in self._labels:
             pyramids[sink] = sink.pyramid.placed_as(image)
-            if misfit := (sink.pyramid if sink.settings.pyramid_levels else pyramids[sink]).misfit(
-                image
-            ):
+            asked = sink.pyramid if sink.settings.pyramid_levels else pyramids[sink]
+            if misfit := asked.misfit(image):
                 raise InputError(f"{sink.name} does not suit its image: {misfit}.")
         for path in self._old_labels() if self._image else ():
             old = ome_metadata.stored_pyramid(path)

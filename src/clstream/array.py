@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -414,8 +415,8 @@ def _unwrapped(data_array: Any, inner: Array, decode: bool) -> Array:
 
     if decode and not data_array.attrs.keys().isdisjoint((*SCALING, *MISSING)):
         return from_source(as_source(data_array), decode)
-    spacings = (dim and dim.unnamed() for dim in inner._dims)
-    dims = tuple(map(agreed, spacings, dims_of(data_array)))
+    kept = (dim and replace(dim.unnamed(), auxiliaries=dim.auxiliaries) for dim in inner._dims)
+    dims = tuple(dim and dim.checked() for dim in map(agreed, kept, dims_of(data_array)))
     return Array(inner._node, dims, description(data_array.attrs))
 
 

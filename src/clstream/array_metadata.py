@@ -46,7 +46,7 @@ class ArrayMetadata:
     @property
     def spacing(self) -> tuple[float | None, ...] | None:
         """The distance between elements along each axis, or None if no axis has one."""
-        steps = tuple((dim or UNNAMED).spacing for dim in self._dims)
+        steps = tuple((dim or UNNAMED).spacing or None for dim in self._dims)
         return steps if any(steps) else None
 
     @property

@@ -197,7 +197,7 @@ def _spelled(value: Any, names: dict[Step, str], is_index: bool = False) -> str:
     match value:
         case Step():
             return names[value]
-        case np.ndarray() if value.dtype.kind in "biuf" and value.dtype not in (bool, int, float):
+        case np.ndarray() if value.dtype.kind in "biuf" and value.dtype not in (bool, int):
             return f"astype({_spelled(value.tolist(), names)}, '{value.dtype}')"
         case np.ndarray() | np.generic():
             return _spelled(

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tifffile
 import xarray as xr
+import zarr
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from skimage.exposure import rescale_intensity
@@ -79,6 +80,18 @@ def absorption(frames, flats, darks):
 
 def test_every_config_has_a_test():
     assert all(f"test_{path.stem}" in globals() for path in (ROOT / "configs").glob("*.yaml"))
+
+
+def test_ome(clone):
+    cs.run(clone / "configs" / "ome.yaml")
+    folder, size = clone / "examples" / "data", (0.29, 0.26, 0.26)
+    nuclei = tifffile.imread(folder / "cells.ome.tif")[0]
+    smooth = ndimage.gaussian_filter(nuclei.astype("f4"), np.divide(0.5, size))
+    labels = zarr.open_array(folder / "cells.ome.zarr/labels/nuclei/0")[...]
+    assert np.mean(labels != ndimage.label(smooth > threshold_otsu(smooth))[0]) < 1e-5
+    np.testing.assert_array_equal(zarr.open_array(folder / "cells.ome.zarr/0"), nuclei)
+    areas = np.loadtxt(folder / "cells.csv", delimiter=",", skiprows=1)[:, 1]
+    np.testing.assert_allclose(areas, np.bincount(labels.ravel())[1:] * np.prod(size))
 
 
 def test_tomography(run):

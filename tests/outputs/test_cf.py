@@ -111,6 +111,58 @@ def test_coordinates_pass_through_xarray():
     assert_array_equal(loaded("a.nc").lat, source.lat)
     assert_array_equal(loaded("b.nc").lon, source.lon[[3, 1]])
     assert loaded("a.nc").crs.attrs == source.crs.attrs
+    assert_array_equal(loaded("b.nc").lon_bnds, source.lon_bnds[[3, 1]])
+    assert_array_equal(loaded("b.nc").time_bnds, source.time_bnds)
+    field = cs.open("in.nc::/tas").to_xarray()
+    cs.asarray(field.assign_coords(time=np.arange(6.0) + 9)).store("c.nc::/tas")
+    assert "time_bnds" not in loaded("c.nc").variables
+
+
+def test_coordinates_that_are_packed_differently_are_not_joined_as_stored():
+    for number, scale in enumerate((1, 0.1)):
+        part = xr.DataArray(np.ones(3), {"lat": ("obs", [41.0, 42, 43])}, ["obs"], "v")
+        packing = {"dtype": "i2", "scale_factor": scale, "_FillValue": -1}
+        part.to_netcdf(f"in_{number}.nc", encoding={"lat": packing})
+    with pytest.warns(cs.ClstreamWarning, match="lacks the coordinate 'lat'"):
+        cs.open("in_*.nc::/v", along="obs").store("o.nc::/v")
+
+
+def test_an_output_takes_the_name_of_a_coordinate_and_spoils_nothing():
+    source = model("in.nc")
+    (x := cs.open("in.nc::/tas")).store("o.nc::/tas")
+    x[0].store("o.nc::/lat")
+    with netCDF4.Dataset("o.nc") as file:
+        assert "lat_2" in file["tas"].coordinates.split()
+        assert_array_equal(file["lat_2"], source.lat)
+        assert_array_equal(file["lat"][:].filled(np.nan), source.tas[0])
+
+
+def test_equal_times_with_other_bounds_are_another_dimension():
+    source = model("a.nc")
+    shutil.copy("a.nc", "b.nc")
+    with netCDF4.Dataset("b.nc", "a") as file:
+        file["time_bnds"][:, 0] -= 5
+    cs.store(*(cs.Output(cs.open(f"{name}.nc::/tas"), f"o.nc::/{name}") for name in "ab"))
+    assert_array_equal(loaded("o.nc").time_bnds, source.time_bnds)
+    assert_array_equal(loaded("o.nc").time_bnds_2, loaded("b.nc").time_bnds)
+
+
+def test_a_grid_mapping_needs_no_time(data):
+    model("in.nc").transpose("y", "x", ...).to_netcdf("last.nc")
+    cs.open("last.nc::/tas").mean("time").store("o.nc::/tas")
+    cs.open(f"{data}/gridmet_tmmx.nc::/air_temperature").store("real.nc::/tas")
+    for name in ("o.nc", "real.nc"):
+        assert loaded(name).tas.crs.attrs["grid_mapping_name"] == "latitude_longitude"
+
+
+def test_odd_attributes_and_coordinates_are_stored_or_left_out():
+    attrs = {"history": "h" * 70_000, "mixed": [1, "a"], "huge": 2**70, "flag": True}
+    attrs["many"] = np.arange(10_000)
+    field = xr.DataArray(np.ones(4), {"k": ("x", np.ones(4, "f2"))}, ["x"], attrs=attrs)
+    cs.asarray(field).store("o.nc::/v")
+    found = loaded("o.nc").v
+    assert (found.attrs.keys(), found.k.dtype) == ({"history", "flag", "clstream"}, "f4")
+    assert found.history == attrs["history"]
 
 
 @needs_cdo

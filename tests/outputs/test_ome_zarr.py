@@ -1,6 +1,7 @@
 """OME-Zarr outputs, judged by yaozarrs and read by ngff-zarr."""
 
 import shutil
+from itertools import count
 from pathlib import Path
 
 import ngff_zarr
@@ -63,8 +64,8 @@ def check_means(levels, values):
 
 
 def positions(level, name):
-    count = level.data.shape[list(level.dims).index(name)]
-    return level.translation[name] + level.scale[name] * np.arange(count)
+    length = level.data.shape[list(level.dims).index(name)]
+    return level.translation[name] + level.scale[name] * np.arange(length)
 
 
 @pytest.mark.parametrize("largest_block", [1, 3000, 1 << 25])
@@ -181,6 +182,7 @@ def test_a_new_image_keeps_what_suits_it(image, labels):
         ("y.store(CELLS + '/1', overwrite=True)", "part of the image"),
         ("y.store(STORE + '::/labels')", "part of the image"),
         ("y[1:].store(CELLS + '2')", "'z' has 10 elements"),
+        ("y.with_metadata(spacing=9).store(CELLS + '2')", "beyond the image"),
         ("y.store(CELLS + '2', pyramid_levels=4)", "4 levels"),
         ("cs.open(STORE).store(STORE, overwrite=True, pyramid_levels=2)", "never writes"),
         ("x.store('n.zarr', pyramid_levels=2)", "no pyramid_levels"),
@@ -225,6 +227,52 @@ def test_an_interrupted_pyramid_is_absent_and_then_continued(
         cs.store(output)
 
 
+@pytest.mark.parametrize("renames", range(1, 9))
+def test_a_stop_while_an_image_is_exchanged_is_mended_by_the_next_run(
+    renames, image, labels, monkeypatch
+):
+    cs.store(cs.Output(image, STORE, pyramid_levels=3), cs.Output(labels, CELLS))
+    output, calls, rename = cs.Output(image // 2, STORE, pyramid_levels=3), count(1), Path.replace
+
+    def stopping(old, new):
+        if ".partial/" not in str(new) or "replaced" in str(new):
+            assert next(calls) != renames, "stopped"
+        return rename(old, new)
+
+    with monkeypatch.context() as patch, pytest.raises(AssertionError, match="stopped"):
+        patch.setattr(Path, "replace", stopping)
+        cs.store(output, overwrite=True)
+    cs.store(output, overwrite=True)
+    check_means(levels_of(), VALUES // 2)
+    assert_array_equal(cs.open(CELLS), LABELS)
+
+
+def test_missing_and_huge_values_in_means():
+    values = np.float32([[np.nan, 100, 100, 100], [100] * 4])
+    cs.asarray(values).store(STORE, dtype="i2", fill_value=-9999, pyramid_levels=2)
+    assert_array_equal(cs.open(STORE, resolution=1), [[np.nan, 100]])
+    cs.asarray(values * 3e36).store(STORE, pyramid_levels=2, overwrite=True)
+    assert_array_equal(cs.open(STORE, resolution=1), (values * 3e36)[:1, ::2])
+
+
+@pytest.mark.parametrize(
+    ("step", "place"),
+    [
+        ("cs.asarray(x.to_xarray() > 5)", (4, 8)),
+        ("cs.pad(x, 2)", (3, 7)),
+        ("cs.flip(cs.roll(cs.shift(x, 0.5), 1, 0), 1)", (4, 8)),
+        ("cs.zoom(x, 2, mode='nearest', grid_mode=True)", (3.875, 7.875)),
+        ("x.repeat(2, 0)", (3.875, 8)),
+        ("cs.downscale_local_mean(x, (2, 4))", (4.25, 8.75)),
+        ("x.with_metadata(spacing=1)", (8, 16)),
+    ],
+)
+def test_a_crop_keeps_its_place_through_steps(step, place, image):
+    image.store("whole.ome.zarr")
+    eval(step, {"cs": cs, "x": cs.open("whole.ome.zarr")[0, 0, 8:, 16:]}).store(STORE)
+    assert tuple(levels_of()[0].translation.values()) == place
+
+
 def test_one_config_goes_from_a_channel_to_labels_and_a_table():
     nuclei = np.zeros((12, 80, 96), "u2")
     nuclei[2:6, 10:30, 10:30] = nuclei[6:11, 50:70, 40:80] = 1000
@@ -235,7 +283,8 @@ def test_one_config_goes_from_a_channel_to_labels_and_a_table():
     places = {"inputs.raw": "in.ome.tif", "outputs.nuclei.path": STORE}
     places |= {"outputs.labels.path": CELLS, "outputs.table": "o.csv"}
     changes = [f"{key}={Path(path).absolute()}" for key, path in places.items()]
-    ConfigJob(Workflow(Path(__file__).parents[2] / "configs" / "ome.yaml", changes)).run()
+    config = Path(__file__).parents[2] / "configs" / "ome.yaml"
+    ConfigJob(Workflow(config, changes)).run()
     found = levels_of("/labels/cells")
     assert len(levels_of()) == len(found) == 5
     check_means(levels_of(), nuclei)

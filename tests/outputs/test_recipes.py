@@ -40,6 +40,7 @@ def as_config(recipe):
         "cs.label(np.float32([[1], [2]] * 5) * x > cs.threshold_otsu(x), np.ones((3, 3, 3)))[0]",
         "cs.regionprops_table(x, properties=['label', 'area']).paint('area', x)",
         "cs.fft.rfft(x.with_metadata(dims=list('zyx')).isel(z=slice(2)), axis='y').real",
+        "x.astype('f4') * np.linspace(0, 1, 11)",
         "cs.stack([*x[:3]]).astype(np.uint8) | cs.asarray(np.uint8([4]))",
     ],
 )

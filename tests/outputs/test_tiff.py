@@ -114,6 +114,7 @@ def test_rgb_stays_rgb(shape, dtype, layout, name, compression):
     ("axes", "shape"),
     [("czyx", (2, 3, 4, 5)), ("tczyx", (1, 2, 1, 4, 5)), ("zyx", (3, 4, 3)), ("zyx", (3, 4, 1))],
 )
+@pytest.mark.filterwarnings("ignore:ImageJ will lack")
 def test_any_stack_reads_back_with_its_shape_and_axes(axes, shape, dtype, name, compression):
     values = noise(shape, dtype)
     x = cs.asarray(values).with_metadata(dims=list(axes), spacing={"y": 0.5, "x": 0.5})
@@ -123,9 +124,21 @@ def test_any_stack_reads_back_with_its_shape_and_axes(axes, shape, dtype, name, 
     assert_array_equal(tifffile.imread(name).ravel(), values.ravel())
 
 
-def test_the_plan_says_what_imagej_will_lack():
-    plan = cs.plan(cs.Output(hyperstack().transpose(0, 2, 1, 3, 4), "o.tif"))
-    assert any("ImageJ will lack" in note for note in plan.notes)
+def test_the_job_says_what_imagej_will_lack():
+    x = hyperstack()
+    for y in (x.transpose(0, 2, 1, 3, 4), x[:1], x.with_metadata(spacing={"x": 1e-10})):
+        with pytest.warns(cs.ClstreamWarning, match="ImageJ will lack"):
+            y.store("o.tif", overwrite=True)
+
+
+def test_an_axis_with_no_spacing_gets_none():
+    hyperstack()[0, :, 0].isel(y=[0, 1, 5]).store("o.tif")
+    assert cs.open("o.tif").spacing == (2, None, 0.125)
+
+
+def test_operands_with_different_spacings_give_none():
+    x = hyperstack()[0, 0, 0]
+    assert cs.stack([x, x.with_metadata(spacing={"y": 2}), x]).spacing == (None, None, 0.125)
 
 
 @pytest.mark.parametrize("values", [noise((2, 3, 4, 5)), noise((4, 5), "f2")])

@@ -84,7 +84,7 @@ NAMESAKES = {
     **{n: _on_floats(getattr(ndimage, n)) for n in GROUPS["resampling"]},
     **{n: getattr(ndimage, n) for n in GROUPS["spectra"] if n.startswith("fourier_")},
     "fftconvolve": signal.fftconvolve,
-    "richardson_lucy": restoration.richardson_lucy,
+    "richardson_lucy": lambda x, psf, *rest: restoration.richardson_lucy(x, np.array(psf), *rest),
     "iradon": transform.iradon,
     "persist": np.asarray,
     "groupby_reduce": groupby_reduce,

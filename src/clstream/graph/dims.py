@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
+from math import isclose
 from typing import Any, Literal
 
 import numpy as np
@@ -24,6 +25,7 @@ _JOINED = Revision(1, "coordinates were joined without regard to their packing, 
 _BINNED = Revision(1, "unsigned coordinates were averaged as signed numbers")
 # These attributes are in terms of the stored numbers, so they do not hold for converted ones.
 _ABOUT_STORED = (*SCALING, *MISSING, *VALID_RANGE, "actual_range")
+_MEANING = (*SCALING, *MISSING, "units", "calendar")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,7 @@ class Dimension:
     revision: Revision = UNREVISED
     """Set where an earlier release gave an output other coordinates. It tells the user why."""
     spacing: float | None = None
+    """It is 0 once operands have disagreed on it, so that a further one cannot bring it back."""
     spacing_units: str | None = None
     origin: float | None = None
     """The position of the first element, in the units of the spacing."""
@@ -68,14 +71,18 @@ class Dimension:
         numbers = self.coordinates.astype(packing.dtype, copy=False)
         return packing.scaled(numbers.astype(float)) if packing.is_scaled else numbers
 
+    def position(self, index: float) -> float | None:
+        """Return where an element lies, if the origin is known."""
+        return None if self.origin is None else self.origin + float(index) * (self.spacing or 0)
+
     def picked(self, indices: range | NDArray[np.int64]) -> "Dimension":
         """Return the dimension with only the coordinates at `indices`."""
         steps = np.unique(np.diff(indices[:2] if isinstance(indices, range) else indices))
         dim = self.stretched(abs(int(steps[0])) * (len(steps) == 1)) if len(steps) else self
-        if self.origin is not None:
-            is_even = dim.spacing and len(indices) and min(steps, default=1) > 0
-            origin = self.origin + int(indices[0]) * (self.spacing or 0) if is_even else None
-            dim = replace(dim, origin=origin)
+        if self.origin is not None and len(indices):
+            dim = replace(
+                dim, origin=self.position(min(indices[0], indices[-1])) if dim.spacing else None
+            )
         if self.auxiliaries:
             dim = replace(dim, auxiliaries=tuple(x.picked(indices) for x in self.auxiliaries))
         if self.coordinates is None:
@@ -90,11 +97,31 @@ class Dimension:
 
     def without_coordinates(self) -> "Dimension":
         moved = tuple(auxiliary.picked(None) for auxiliary in self.auxiliaries)
-        dim = Dimension(self.name, inferred=self.inferred, auxiliaries=moved)
+        dim = Dimension(self.name, origin=self.origin, inferred=self.inferred, auxiliaries=moved)
         return replace(dim, spacing=self.spacing, spacing_units=self.spacing_units)
 
     def unnamed(self) -> "Dimension":
-        return Dimension("", spacing=self.spacing, spacing_units=self.spacing_units)
+        units = self.spacing_units
+        return Dimension("", spacing=self.spacing, spacing_units=units, origin=self.origin)
+
+    def checked(self) -> "Dimension":
+        """Return the dimension without bounds that do not enclose its coordinates."""
+
+        def holds(auxiliary: Auxiliary) -> bool:
+            if auxiliary.variable.owner != auxiliary.axis:
+                return True
+            found = companions([[auxiliary]])[0]
+            if (
+                not found
+                or self.coordinates is None
+                or len(ends := found[0].values) != len(self.coordinates)
+            ):
+                return False
+            return bool(
+                np.all((ends.min(-1) <= self.coordinates) & (self.coordinates <= ends.max(-1)))
+            )
+
+        return replace(self, auxiliaries=tuple(filter(holds, self.auxiliaries)))
 
     def as_released(self) -> "Dimension | None":
         """Return what release 0.1.0 knew of this axis."""
@@ -106,8 +133,7 @@ class Dimension:
         """Return the dimension with the mean coordinate of each `factor` elements."""
         dim = self.stretched(factor)
         if factor > 1:
-            origin = self.origin
-            origin = None if origin is None else origin + (factor - 1) * (self.spacing or 0) / 2
+            origin = self.position((factor - 1) / 2)
             dim = replace(dim, origin=origin, auxiliaries=self.without_coordinates().auxiliaries)
         if self.coordinates is None or factor == 1 or not len(self.coordinates):
             return dim
@@ -133,10 +159,14 @@ def names_of(dims: Dims) -> tuple[str, ...]:
     return tuple((dim and dim.name) or f"dim_{axis}" for axis, dim in enumerate(dims))
 
 
-def without_coordinates(dims: Dims, axis: int, stretch: float = 1) -> Dims:
-    """Return the dimensions of an array whose elements have moved along one axis."""
-    dim = dims[axis]
-    return (*dims[:axis], dim and dim.without_coordinates().stretched(stretch), *dims[axis + 1 :])
+def without_coordinates(dims: Dims, axis: int, stretch: float = 1, first: float = 0) -> Dims:
+    """Return the dimensions of an array whose elements have moved along one axis.
+
+    Its first element now lies where element `first` would have.
+    """
+    if dim := dims[axis]:
+        dim = replace(dim.without_coordinates(), origin=dim.position(first)).stretched(stretch)
+    return (*dims[:axis], dim, *dims[axis + 1 :])
 
 
 def misplaced_names(operands: Sequence[Dims]) -> list[str]:
@@ -172,6 +202,9 @@ def agreed(first: Dimension | None, second: Dimension | None) -> Dimension | Non
     dim = _agreed_coordinates(first, second) if first.name else second
     if first.auxiliaries != second.auxiliaries:
         dim = replace(dim, auxiliaries=united(first.auxiliaries, second.auxiliaries))
+    spacings = [x.spacing for x in (first, second) if x.spacing is not None]
+    if spacings and not (min(spacings) and isclose(spacings[0], spacings[-1], rel_tol=1e-6)):
+        return replace(dim.stretched(0), spacing=0.0)
     if dim.spacing or not spaced.spacing:
         return dim
     units = spaced.spacing_units
@@ -223,6 +256,8 @@ def _joined_auxiliaries(parts: Sequence[Dimension], result: Dimension) -> tuple[
     for name, (variable, axis, _) in by_name[0].items():
         pieces = [own[name] for own in by_name if name in own]
         is_alike = all(x.variable.axes == variable.axes and x.positions is not None for x in pieces)
+        meanings = {str([x.variable.attrs.get(key) for key in _MEANING]) for x in pieces}
+        is_alike &= len(meanings) == 1 or variable.owner == axis
         if variable.needs == (axis,) and is_alike and len(pieces) == len(parts):
             is_converted = variable.owner == axis and not _are_stored_alike_or_bare(parts)
             if not is_converted or result.coordinates is not None:

@@ -183,7 +183,8 @@ def repeat(a: Any, repeats: Any, axis: int | str | None = None) -> Array:
     shape = parse_shape(views.resized(x.shape, along, length * count))
     copies = views.with_new_axes(x._node, [along + 1])
     copies = views.broadcast_to(copies, views.resized(copies.shape, along + 1, count))
-    dims = x._dims if count == 1 else without_coordinates(x._dims, along, count and 1 / count)
+    share = count and 1 / count
+    dims = x._dims if count == 1 else without_coordinates(x._dims, along, share, (share - 1) / 2)
     return Array(reshapes.reshape(copies, shape), dims, x._attrs)
 
 

@@ -59,7 +59,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
             )
             node, dims = (
                 views.concatenate([first, node, last], axis),
-                without_coordinates(dims, axis),
+                without_coordinates(dims, axis, first=-before),
             )
     return Array(node, dims, x._meaning)
 

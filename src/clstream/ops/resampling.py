@@ -122,7 +122,11 @@ def zoom(
         # No position is outside, although the last one may be rounded past the edge.
         spline = replace(spline, mode="mirror")
     result = _transformed("zoom", x, rows, shape, spline)
-    return result._with_node(cautioned(result._node, cautions))
+    dims = tuple(
+        replace(new, origin=old.position(edge * (step - 1))) if new and old else new
+        for old, new, step in zip(x._dims, result._dims, steps, strict=True)
+    )
+    return Array(cautioned(result._node, cautions), dims, result._attrs)
 
 
 @_register
@@ -290,6 +294,7 @@ def _moved_dims(dims: Dims, rows: Sequence[Row], old: Shape, new: Shape) -> Dims
         units = {(other or UNNAMED).spacing_units for other in crossed}
         is_square = len(crossed) == 1 or np.all(abs(products) <= 1e-9 * spacing**2)
         if spacing > 0 and is_square and len(units) == 1:
-            dim = replace(dim or UNNAMED, spacing=spacing, spacing_units=units.pop())
+            origin = (dims[axis] or UNNAMED).origin
+            dim = replace(dim or UNNAMED, spacing=spacing, spacing_units=units.pop(), origin=origin)
         moved.append(dim)
     return tuple(moved)

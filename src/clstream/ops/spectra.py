@@ -89,7 +89,7 @@ def richardson_lucy(
     on the last ones. Unlike scikit-image's, integers give float32, and `clip` is off by default.
 
     >>> cs.richardson_lucy([0, 25, 50, 25, 0], [0.25, 0.5, 0.25], 200).compute().round().tolist()
-    [0.0, 0.0, 99.0, 0.0, 0.0]
+    [0.0, 0.0, 100.0, 0.0, 0.0]
     """
     x, spread = asarray(image), asarray(psf)
     refuse_complex("richardson_lucy", [x._node, spread._node])

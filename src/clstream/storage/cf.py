@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from clstream.graph.auxiliaries import Auxiliary, Variable
+from clstream.graph.calendars import is_time
 from clstream.graph.dims import Dimension, Dims
 from clstream.graph.regions import Shape
 
@@ -30,7 +32,8 @@ Finder = Callable[[str], Stored | None]
 def with_auxiliaries(dims: Dims, shape: Shape, attrs: Mapping[str, Any], find: Finder) -> Dims:
     """Return the dimensions with the variables that the array and its coordinates name."""
     lengths = {dim.name: length for dim, length in zip(dims, shape, strict=True) if dim}
-    variables = list(_named(attrs, ARRAY_ROLES, None, lengths, find))
+    places = [dim.name for dim in dims if dim and not (dim.name == "time" or is_time(dim))]
+    variables = list(_named(attrs, ARRAY_ROLES, None, lengths, find, tuple(places[-2:])))
     owners: list[Dimension | Variable] = [*filter(None, dims), *variables]
     for owner in owners:
         variables += _named(owner.attrs, BOUNDS_ROLES, owner.name, lengths, find)
@@ -42,12 +45,17 @@ def with_auxiliaries(dims: Dims, shape: Shape, attrs: Mapping[str, Any], find: F
     return tuple(dim and replace(dim, auxiliaries=tied(dim.name)) for dim in dims)
 
 
+def _only_value(load: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+    return load().reshape(())
+
+
 def _named(
     attrs: Mapping[str, Any],
     roles: tuple[str, ...],
     owner: str | None,
     lengths: dict[str, int],
     find: Finder,
+    horizontal: tuple[str, ...] = (),
 ) -> Iterator[Variable]:
     for role in roles:
         for word in str(attrs.get(role, "")).split():
@@ -57,13 +65,15 @@ def _named(
                 continue
             shared = [axis for axis in stored.lengths if axis in lengths]
             if role == "grid_mapping" and stored.lengths:
-                continue
+                if max(stored.lengths.values()) > 1:
+                    continue
+                stored = Stored({}, stored.attrs, partial(_only_value, stored.load))
             if any(stored.lengths[axis] != lengths[axis] for axis in shared):
                 continue
             yield Variable(
                 name=name,
                 axes=tuple(stored.lengths),
-                needs=tuple(lengths)[-2:] if role == "grid_mapping" else tuple(shared),
+                needs=horizontal if role == "grid_mapping" else tuple(shared),
                 attrs=stored.attrs,
                 role=role,
                 owner=owner,

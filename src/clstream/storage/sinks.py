@@ -12,7 +12,6 @@ from clstream.graph.io import Sink
 from clstream.graph.regions import Shape
 from clstream.storage.adapters.array_sink import array_dtype, array_sink
 from clstream.storage.locations import parse_location
-from clstream.storage.metadata import description
 from clstream.storage.mistakes import refuse_bad_names, warn_of_placeholders
 from clstream.storage.output.provenance import RECORD
 from clstream.storage.output.settings import (
@@ -23,6 +22,7 @@ from clstream.storage.output.settings import (
     count_of,
     fill_of,
     lengths_of,
+    storable,
 )
 from clstream.storage.registry import output_sink
 from clstream.storage.tiff import Frames
@@ -81,7 +81,7 @@ def make_sink(
         compression=compression_of(name, compression, level, shuffle),
         fill_value=fill_of(name, fill_value, dtype),
         calibration=() if is_released else dims,
-        own_attrs=description({k: v for k, v in (own_attrs or {}).items() if k != RECORD}),
+        own_attrs=storable({k: v for k, v in (own_attrs or {}).items() if k != RECORD}),
         attrs=attrs_of(name, "attrs", attrs),
         file_attrs=attrs_of(name, "file_attrs", file_attrs),
         ome_version=ome_version and str(ome_version),

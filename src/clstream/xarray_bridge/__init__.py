@@ -1,5 +1,6 @@
 """This package lends a lazy array to xarray, which then keeps its names and coordinates."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,17 @@ def as_data_array(x: Array) -> xr.DataArray:
     others = {
         c.variable.name: ([names[int(axis)] for axis in c.axes], c.values, dict(c.variable.attrs))
         for c in companions([dim.auxiliaries if dim else () for dim in x._dims])[0]
-        if not c.variable.owner and all(isinstance(axis, int) for axis in c.axes)
+        if c.variable.role in ("coordinates", "grid_mapping") and str not in map(type, c.axes)
     }
     coords = _decoded([dim for dim in x._dims if dim and dim.coordinates is not None], others)
-    inner = DuckArray(x._node, tuple(dim and dim.unnamed() for dim in x._dims))
+    inner = DuckArray(x._node, tuple(dim and _beside_xarray(dim) for dim in x._dims))
     return xr.DataArray(inner, coords, names, attrs=x.attrs)
+
+
+def _beside_xarray(dim: Dimension) -> Dimension:
+    """The lazy array keeps what a DataArray has no place for: spacing, bounds and measures."""
+    kept = tuple(x for x in dim.auxiliaries if x.variable.role != "coordinates")
+    return replace(dim.unnamed(), auxiliaries=kept)
 
 
 def located(dim: Dimension, label: Any, method: str | None, tolerance: Any) -> Any:

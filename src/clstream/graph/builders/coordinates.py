@@ -63,7 +63,9 @@ def described(
     for axis, step in _by_axis(spacing, tuple(new), "spacing").items():
         if step is not None and (step := finite_number(step, "spacing")) <= 0:
             raise InputError(f"spacing must be more than 0, not {step:g}.")
-        new[axis] = replace(new[axis], spacing=step, origin=None)
+        old = new[axis]
+        origin = old.origin and old.spacing and step and old.origin * step / old.spacing
+        new[axis] = replace(old, spacing=step, origin=origin)
     for axis, units in _by_axis(spacing_units, tuple(new), "spacing_units").items():
         if not isinstance(units, str | None):
             raise UnsupportedError(f"spacing_units are texts such as 'um', not {units!r:.40}.")

@@ -75,7 +75,7 @@ def dims_of(array: Any) -> Dims:
 
 def _variable(array: Any, name: str) -> Stored | None:
     values = _encoded(array.coords[name].variable) if name in array.coords else None
-    if values is None or values.dtype.kind not in "biufUS":
+    if values is None or values.dtype.kind not in "biufUS" or len(values.sizes) < values.ndim:
         return None
     return Stored(dict(values.sizes), description(values.attrs), partial(np.asarray, values))
 

@@ -14,6 +14,7 @@ from clstream.storage.cf import ARRAY_ROLES, BOUNDS_ROLES, REFERENCES
 from clstream.storage.hdf5.dims import values_of
 from clstream.storage.hdf5.scales import is_ours, mark_as_ours, scales_for, set_attrs, stored_form
 from clstream.storage.metadata import plain
+from clstream.storage.output.settings import storable
 
 
 def add_companions(dataset: h5py.Dataset, companions: Sequence[Companion]) -> None:
@@ -23,10 +24,7 @@ def add_companions(dataset: h5py.Dataset, companions: Sequence[Companion]) -> No
     names: dict[str, list[str]] = defaultdict(list)
     # Bounds come after what they bound.
     for companion in sorted(companions, key=lambda c: c.variable.owner is not None):
-        variable, axes = (
-            companion.variable,
-            zip(companion.axes, companion.values.shape, strict=True),
-        )
+        variable = companion.variable
         along = next((own[axis] for axis in companion.axes if isinstance(axis, int)), None)
         is_of_axis = variable.owner in variable.needs
         owner = along if is_of_axis else written.get(variable.owner or "", dataset)
@@ -34,7 +32,7 @@ def add_companions(dataset: h5py.Dataset, companions: Sequence[Companion]) -> No
             continue
         scales = [
             own[axis] if isinstance(axis, int) else _bare(dataset.parent, axis, length)
-            for axis, length in axes
+            for axis, length in zip(companion.axes, companion.values.shape, strict=True)
         ]
         written[variable.name] = stored = _stored(dataset.parent, companion, scales)
         name = stored.name.rpartition("/")[2]
@@ -57,7 +55,7 @@ def _measure(companion: Companion) -> list[str]:
 
 def _stored(group: h5py.Group, companion: Companion, scales: list[h5py.Dataset]) -> h5py.Dataset:
     """If its name is taken by other values, it becomes `lat_2` and so on."""
-    attrs = {k: v for k, v in companion.variable.attrs.items() if k not in REFERENCES}
+    attrs = {k: v for k, v in storable(companion.variable.attrs).items() if k not in REFERENCES}
     for number in count(1):
         name = companion.variable.name + f"_{number}" * (number > 1)
         if group.get(name, getlink=True) is None:
@@ -80,6 +78,17 @@ def _stored(group: h5py.Group, companion: Companion, scales: list[h5py.Dataset])
     for axis, scale in zip(new.dims, scales, strict=True):
         axis.attach_scale(scale)
     return new
+
+
+def rename_companion(companion: h5py.Dataset) -> None:
+    """Free its name for an output. The datasets that name it follow."""
+    group, old = companion.parent, companion.name.rpartition("/")[2]
+    new = next(name for number in count(2) if (name := f"{old}_{number}") not in group)
+    group.move(old, new)
+    for item in filter(None, map(group.get, group)):
+        for role in (*ARRAY_ROLES, *BOUNDS_ROLES):
+            if old in (words := str(plain(item.attrs.get(role, ""))).split()):
+                set_attrs(item, {role: " ".join(new if word == old else word for word in words)})
 
 
 def companions_only_of(dataset: h5py.Dataset) -> list[h5py.Dataset]:

@@ -49,12 +49,14 @@ def values_of(dataset: h5py.Dataset) -> NDArray[Any]:
 def _variable(group: h5py.Group, name: str) -> Stored | None:
     with suppress(*DAMAGE, TypeError, IndexError):
         dataset = group.get(name)
-        if not isinstance(dataset, h5py.Dataset) or dataset.is_virtual or dataset.is_scale:
+        if not isinstance(dataset, h5py.Dataset) or dataset.is_virtual:
             return None
         is_plain = dataset.dtype.kind in "biuf" or h5py.check_string_dtype(dataset.dtype)
         if is_plain and dataset.nbytes <= _LARGEST_VARIABLE:
-            names = (axis[0].name.rpartition("/")[2] for axis in dataset.dims)
-            lengths = dict(zip(names, dataset.shape, strict=True))
+            scales = [dataset] if dataset.is_scale else [axis[0] for axis in dataset.dims]
+            names = (scale.name.rpartition("/")[2] for scale in scales)
+            if len(lengths := dict(zip(names, dataset.shape, strict=False))) != dataset.ndim:
+                return None
             path = Path(dataset.file.filename).absolute()
             is_at_hand = dataset.nbytes <= _SMALL_VARIABLE or dataset.file.mode != "r"
             if is_at_hand or not path.is_file():

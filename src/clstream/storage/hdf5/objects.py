@@ -10,7 +10,7 @@ import numpy as np
 
 from clstream.errors import InputError
 from clstream.storage.codecs import pipeline
-from clstream.storage.hdf5.companions import add_companions, companions_only_of
+from clstream.storage.hdf5.companions import add_companions, companions_only_of, rename_companion
 from clstream.storage.hdf5.filters import register_for_writing
 from clstream.storage.hdf5.scales import is_ours, scales_for, set_attrs
 from clstream.storage.metadata import description
@@ -40,7 +40,8 @@ def dataset_at(file: h5py.File, sink: FileSink) -> h5py.Dataset | None:
         raise InputError(f"{sink.name} is not a dataset. Choose another name, or one inside it.")
     if len(node.attrs.get("REFERENCE_LIST", ())):
         raise InputError(f"{sink.name} is a dimension of other datasets. Choose another name.")
-    return node
+    # A variable that clstream added by itself makes way.
+    return None if is_ours(file, sink.inner) else node
 
 
 def holds_more(file: h5py.File, replaced: Collection[str]) -> bool:
@@ -84,6 +85,8 @@ def dimensions_only_of(file: h5py.File, sinks: Iterable[FileSink]) -> list[str]:
 def remove_dataset(file: h5py.File, sink: FileSink) -> None:
     """Unlink what a sink replaces, with the dimensions that were written for it alone."""
     if (old := dataset_at(file, sink)) is None:
+        if sink.inner in file:
+            rename_companion(file[sink.inner])
         return
     if h5py.h5o.get_info(old.id).rc == 1:
         for companion in companions_only_of(old):
@@ -143,7 +146,7 @@ def describe(dataset: h5py.Dataset, sink: FileSink, provenance: Provenance) -> N
     set_attrs(dataset, attrs)
     set_attrs(dataset.file, settings.file_attrs or {})
     if any(settings.dims):
-        scales = scales_for(dataset.parent, sink.shape, settings.dims)
+        scales = scales_for(dataset.parent, sink.shape, settings.dims, settings.companions)
         for axis, scale in zip(dataset.dims, scales, strict=True):
             axis.attach_scale(scale)
         add_companions(dataset, settings.companions)

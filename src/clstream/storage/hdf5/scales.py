@@ -1,41 +1,57 @@
 """This module writes the dimensions of an HDF5 output, and attributes, as NetCDF-4 has them."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import h5py
+import numpy as np
 from numpy.typing import NDArray
 
+from clstream.graph.auxiliaries import Companion, are_equal
 from clstream.graph.dims import Dimension, Dims
 from clstream.graph.regions import Shape
 from clstream.storage.metadata import dimension, plain
 from clstream.storage.output.axes import OUR_DIMENSION, Axis, named_axes
 from clstream.storage.output.provenance import RECORD
+from clstream.storage.output.settings import LARGEST_ATTRIBUTE
 
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 _MARK = f"{RECORD} {OUR_DIMENSION}".encode()
 
 
-def scales_for(group: h5py.Group, shape: Shape, dims: Dims) -> list[h5py.Dataset]:
+def scales_for(
+    group: h5py.Group, shape: Shape, dims: Dims, companions: Sequence[Companion] = ()
+) -> list[h5py.Dataset]:
     """Return a scale for each axis. Those that the group lacks are made."""
-    axes = named_axes(shape, dims, partial(_is_usable, group))
+    of_axes = (c for c in companions if c.variable.owner in c.variable.needs)
+    bounds = {dims[axis]: c for c in of_axes for axis in c.axes if isinstance(axis, int)}
+
+    def is_usable(name: str, axis: Axis) -> bool:
+        if not _is_usable(group, name, axis):
+            return False
+        own = bounds.get(axis.dim) if name in group else None
+        theirs = own and str(plain(group[name].attrs.get(own.variable.role, "")))
+        return not (own and theirs and theirs in group) or are_equal(group[theirs][()], own.values)
+
+    axes = named_axes(shape, dims, is_usable)
     return [group[name] if name in group else _created(group, name, axes[name]) for name in axes]
 
 
 def stored_form(values: NDArray[Any]) -> NDArray[Any]:
-    return values.astype(h5py.string_dtype()) if values.dtype.kind in "UO" else values
+    """Return values in a type that NetCDF has."""
+    types = {"U": h5py.string_dtype(), "O": h5py.string_dtype(), "?": "i1", "e": "f4"}
+    return values.astype(types.get(values.dtype.char, values.dtype), copy=False)
 
 
 def set_attrs(item: Any, attrs: Mapping[str, Any]) -> None:
     """Text gets a fixed length, since CDO and other programs skip any other text."""
     for name, value in attrs.items():
-        if isinstance(value, str):
+        if isinstance(value, str) and len(value.encode()) < LARGEST_ATTRIBUTE:
             text = value.encode()
             kind = h5py.string_dtype("ascii" if value.isascii() else "utf-8", max(len(text), 1))
             item.attrs.create(name, text, dtype=kind)
         else:
-            item.attrs[name] = value
+            item.attrs[name] = np.int8(value) if isinstance(value, bool) else value
 
 
 def mark_as_ours(dataset: h5py.Dataset) -> None:

@@ -83,8 +83,6 @@ class FileSink(Sink, ABC):
     """This is its name within the file, with no leading slash."""
     cautions: tuple[str, ...] = ()
     """The plan and the run warn of these."""
-    notes: tuple[str, ...] = ()
-    """The plan tells these."""
     holds_others: ClassVar[bool] = False
     """Whether other outputs may lie inside it."""
 
@@ -137,7 +135,7 @@ class Destination(ABC, Generic[S]):
         self.path = path
         self.provenances = provenances
         self.partial = with_ending(path, ".partial")
-        self.notes = [text for sink in provenances for text in sink.notes]
+        self.notes: list[str] = []
         self.warnings = [text for sink in provenances for text in sink.cautions]
         self.basis: list[int] | None = None
         """These are the size and time of the file whose contents the partial copies, if any."""

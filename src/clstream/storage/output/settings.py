@@ -39,6 +39,8 @@ _FEWEST_ELEMENTS, _MOST_ELEMENTS = 1 << 12, 1 << 20
 # A chunk is written in one piece, so a small array has small ones, which suit a small budget.
 _CHUNKS_WANTED = 256
 _MOST_CHUNKS = 1 << 30
+LARGEST_ATTRIBUTE = 60_000
+"""HDF5 has no attribute of more bytes, unless it is a text of varying length."""
 # Only these formats take these settings.
 _SPECIAL = {
     **dict.fromkeys(("attrs", "file_attrs"), "NetCDF, HDF5 or Zarr"),
@@ -220,12 +222,28 @@ def fill_of(name: str, given: Any, dtype: np.dtype[Any]) -> int | None:
     return int(value)
 
 
+def storable(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the attributes that every format can hold: texts, and some numbers of one type."""
+
+    def is_storable(value: Any) -> bool:
+        items = value if isinstance(value, list) else [value]
+        if items and all(isinstance(item, str) for item in items):
+            return len(items) < LARGEST_ATTRIBUTE // 16 and "\0" not in "".join(items)
+        return (
+            np.asarray(value).dtype.kind in "biuf" and np.asarray(value).nbytes < LARGEST_ATTRIBUTE
+        )
+
+    return {key: value for key, value in description(attrs).items() if key and is_storable(value)}
+
+
 def attrs_of(name: str, setting: str, given: Any) -> dict[str, Any] | None:
     if given is None:
         return None
     if not isinstance(given, Mapping) or not all(key and isinstance(key, str) for key in given):
         raise InputError(f"{name}: {setting} maps names to values, as in {{'units': 'K'}}.")
-    attrs = description({k: list(v) if isinstance(v, tuple) else v for k, v in given.items()})
+    attrs = storable({k: list(v) if isinstance(v, tuple) else v for k, v in given.items()})
+    if isinstance(attrs.get("_FillValue"), str):
+        raise InputError(f"{name}: _FillValue is a number, not {attrs['_FillValue']!r:.40}.")
     for key in (key for key in given if key not in attrs or key in (RECORD, "ome", "multiscales")):
         raise InputError(
             f"{name}: {setting} cannot have '{key}': {given[key]!r:.40}. An attribute is a text, a "

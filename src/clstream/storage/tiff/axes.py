@@ -115,7 +115,8 @@ def _imagej_facts(file: Any, page: Any) -> _Facts:
         if set(sizes.values()) <= {1, None}:
             return facts
     own_units = {axis: said.get(f"{axis.lower()}unit", unit) for axis in sizes}
-    return facts | {axis: _spacing(size, own_units[axis]) for axis, size in sizes.items()}
+    known = (axis for axis in sizes if (sizes[axis], own_units[axis]) != (1, "pixel"))
+    return facts | {axis: _spacing(sizes[axis], own_units[axis]) for axis in known}
 
 
 def _channel_labels(said: dict[str, Any]) -> list[str]:

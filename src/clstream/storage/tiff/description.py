@@ -37,7 +37,6 @@ class Description(NamedTuple):
     """It is empty if nothing is known of the axes."""
     kind: str = "shaped"
     cautions: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
 
     @property
     def is_rgb(self) -> bool:
@@ -86,17 +85,12 @@ class Description(NamedTuple):
     def _resolution(self) -> dict[str, Any]:
         """ImageJ has pixels per unit here. Where its description is absent, they are per cm."""
         (width, unit), (height, other) = self._spacing("x"), self._spacing("y")
-        if not (width and height):
-            return {}
         if self.kind == "imagej":
-            return {"resolution": (1 / width, 1 / height), "resolutionunit": "none"}
-        if unit == other and (size := _CENTIMETRES.get(unit or "")):
-            per_cm = 1 / width / size, 1 / height / size
-            return (
-                {"resolution": per_cm, "resolutionunit": "centimeter"}
-                if max(per_cm) < 2**32
-                else {}
-            )
+            return {"resolution": (1 / (width or 1), 1 / (height or 1)), "resolutionunit": "none"}
+        if width and height and unit == other and (size := _CENTIMETRES.get(unit or "")):
+            sizes = width * size, height * size
+            if all(map(_is_rational, sizes)):
+                return {"resolution": tuple(1 / n for n in sizes), "resolutionunit": "centimeter"}
         return {}
 
     def _ome(self) -> dict[str, Any]:
@@ -118,7 +112,9 @@ class Description(NamedTuple):
             spacing, unit = self._spacing(letter)
             if spacing and size:
                 fields[size] = spacing
-            if spacing and unit and (letter == "x" or unit != self._spacing("x")[1]):
+            # An axis of space with no unit of its own would get that of x.
+            unit = unit or ("pixel" if letter in "zyx" and letter in self.letters else None)
+            if unit and unit != ("pixel" if letter == "x" else self._spacing("x")[1] or "pixel"):
                 fields[unit_key] = _IMAGEJ_UNITS.get(unit) or SYMBOLS.get(unit, unit)
         if "c" in self.letters:
             fields["mode"] = "composite"
@@ -126,6 +122,11 @@ class Description(NamedTuple):
         names, pages = channel_names(self.settings, self.letters), prod(shape[: self.row_axis])
         labels = names * (pages // len(names)) if names and pages <= _MOST_LABELS else []
         return text.encode("ascii", "backslashreplace").decode(), labels
+
+
+def _is_rational(size: float | None) -> bool:
+    """Tell whether TIFF's fractions of 32 bits can hold the inverse of a pixel's size."""
+    return not size or 2**-31 < size < 2**12
 
 
 def described(settings: OutputSettings, is_ome: bool) -> Description:
@@ -147,12 +148,15 @@ def described(settings: OutputSettings, is_ome: bool) -> Description:
         return Description(settings)
     is_imagej = re.fullmatch("t?z?c?yxs?", letters) and settings.dtype in _IMAGEJ_TYPES
     is_colour = settings.dtype == "u1" and shape[-1] == 3
-    if is_imagej and 1 not in shape and (is_colour or not found.is_rgb):
+    fits = all(_is_rational(found._spacing(letter)[0]) for letter in "yx")
+    if is_imagej and fits and 1 not in shape and (is_colour or not found.is_rgb):
         return found._replace(kind="imagej")
-    if "c" in letters or any(dim and dim.spacing for dim in settings.calibration):
+    if ("c" in letters and len(pages) > 3) or any(
+        dim and dim.spacing for dim in settings.calibration
+    ):
         caution = (
             f"ImageJ will lack the axes and the spacing of {settings.name}. It takes t, z, c, y, x "
             "in this order, all longer than 1, in 8 or 16 bits or float32. OME-TIFF keeps them."
         )
-        return found._replace(notes=(caution,))
+        return found._replace(cautions=(caution,))
     return found

@@ -253,6 +253,5 @@ def frames_sink(path: Path, settings: OutputSettings) -> FramesSink:
         path=path,
         settings=settings,
         cautions=description.cautions,
-        notes=description.notes,
         description=description,
     )

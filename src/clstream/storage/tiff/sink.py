@@ -123,7 +123,6 @@ def tiff_sink(path: Path, settings: OutputSettings) -> TiffSink:
         path=path,
         settings=settings,
         cautions=description.cautions,
-        notes=description.notes,
         description=description,
     )
 

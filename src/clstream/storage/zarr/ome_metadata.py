@@ -28,6 +28,12 @@ class ImageAxis(NamedTuple):
     unit: str | None
     origin: float
 
+    def lies_in(self, other: "ImageAxis") -> bool:
+        own, theirs = self.spacing or 1, other.spacing or 1
+        before = other.origin - self.origin
+        after = (self.length - 1) * own - (other.length - 1) * theirs - before
+        return len({self.unit, other.unit} - {None}) < 2 and max(before, after) <= max(own, theirs)
+
 
 class Pyramid(NamedTuple):
     """This is what an image and its label images have to agree on."""
@@ -51,6 +57,8 @@ class Pyramid(NamedTuple):
                 return (
                     f"axis '{axis.name}' has {axis.length} elements, and the image {other.length}"
                 )
+            if axis.spacing and not axis.lies_in(other):
+                return f"along '{axis.name}', it reaches beyond the image or has another unit"
         if len(self.factors) != len(image.factors):
             return f"it has {len(self.factors)} levels, and the image {len(image.factors)}"
         return ""

@@ -19,7 +19,7 @@ from clstream.storage.output.provenance import RECORD, Provenance, parse_record
 from clstream.storage.output.settings import OutputSettings
 from clstream.storage.zarr.hierarchy import node_at, zarr
 from clstream.storage.zarr.ome_metadata import ImageAxis, Pyramid, level_paths, ome_of
-from clstream.storage.zarr.pyramid import Level, levels
+from clstream.storage.zarr.pyramid import Level, Method, levels
 from clstream.storage.zarr.sink import METADATA, ZarrSink, checked_node, chunk_sizes, zarr_sink
 
 LABELS = "labels"
@@ -50,8 +50,8 @@ class ImageSink(FileSink):
         return "".join(axis.name for axis in self.pyramid.axes)
 
     @property
-    def picks(self) -> bool:
-        return bool(self.inner) or self.dtype.kind == "b"
+    def method(self) -> Method:
+        return Method(bool(self.inner) or self.dtype.kind == "b", self.settings.fill_value)
 
     @property
     def footprint(self) -> list[Path]:

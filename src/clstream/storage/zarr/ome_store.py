@@ -74,7 +74,7 @@ class ImageStore(FolderDestination[Any]):
         levels = sink.streamed(self._pyramids[sink].levels)
         parts = (self._level(sink, number, x, attempt) for number, x in enumerate(levels))
         return pyramid.PyramidPart(
-            block=sink.unit, levels=tuple(levels), parts=tuple(parts), picks=sink.picks
+            block=sink.unit, levels=tuple(levels), parts=tuple(parts), method=sink.method
         )
 
     def seal(
@@ -199,9 +199,10 @@ class ImageStore(FolderDestination[Any]):
                 raise InputError(f"{sink.name} does not suit its image: {misfit}.")
         for path in self._old_labels() if self._image else ():
             old = ome_metadata.stored_pyramid(path)
-            was = ome_metadata.stored_pyramid(self.path) or image
+            was = ome_metadata.stored_pyramid(self.path)
             misfit = old.misfit(image) if old else ""
-            if misfit := "the image has another grid" if was.axes != _filled(image) else misfit:
+            has_moved = was and was.axes != _filled(image)
+            if misfit := "the image has another grid" if has_moved else misfit:
                 raise InputError(
                     f"{self.path} holds the labels '{path.name}', which would not suit the new "
                     f"image: {misfit}. Write them in the same job, or choose another store."
@@ -241,10 +242,12 @@ class ImageStore(FolderDestination[Any]):
         self._sealed_files += hierarchy.write(content)
         for number in range(len(sink.streamed(levels)), len(levels)):
             fine = node_at(parts[number - 1].folder)
-            pyramid.fill(parts[number], levels[number], fine, levels[number - 1], sink.picks)
+            pyramid.fill(parts[number], levels[number], fine, levels[number - 1], sink.method)
             self._sealed_files += (Path(name) for name, _ in files_in(parts[number].folder))
         name = sink.place.name.removesuffix(".ome.zarr")
-        ome: dict[str, Any] = {"multiscales": ome_metadata.multiscales(name, own, sink.picks)}
+        ome: dict[str, Any] = {
+            "multiscales": ome_metadata.multiscales(name, own, sink.method.picks)
+        }
         if sink.inner:
             ome["image-label"] = {"source": {"image": "../../"}}
         else:

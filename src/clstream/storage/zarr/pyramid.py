@@ -62,24 +62,32 @@ def levels(shape: Shape, spacing: Sequence[float | None]) -> Iterator[Level]:
         factors = tuple(n * (1 + (axis in halved)) for axis, n in enumerate(factors))
 
 
-def coarser(data: NDArray[Any], fine: Level, coarse: Level, picks: bool) -> NDArray[Any]:
-    """Return the means of pairs of elements, or with `picks` the first of each pair."""
-    steps = tuple(map(floordiv, coarse.factors, fine.factors))
-    if picks:
-        return np.ascontiguousarray(data[tuple(slice(None, None, step) for step in steps)])
-    # In this type, the mean of eight integers is exact.
-    is_long = data.dtype.kind != "f" and data.itemsize == 8
-    real = np.longdouble if is_long else np.promote_types(data.dtype, np.float32)
-    means = data
-    for axis in (axis for axis, step in enumerate(steps) if step > 1):
-        lines = means.swapaxes(0, axis)
-        first, second = lines[::2].astype(real), lines[1::2]
-        with np.errstate(all="ignore"):
-            first[: len(second)] += second
-        first[: len(second)] *= 0.5
-        means = first.swapaxes(0, axis)
-    rounded = means if data.dtype.kind == "f" or means is data else np.rint(means)
-    return np.ascontiguousarray(rounded, data.dtype)
+class Method(NamedTuple):
+    """A method takes the mean of each pair of elements, or else `picks` the first."""
+
+    picks: bool
+    fill_value: int | None
+    """Like NaN, this makes a mean missing."""
+
+    def coarser(self, data: NDArray[Any], fine: Level, coarse: Level) -> NDArray[Any]:
+        steps = tuple(map(floordiv, coarse.factors, fine.factors))
+        if self.picks or max(steps) == 1:
+            return np.ascontiguousarray(data[tuple(slice(None, None, step) for step in steps)])
+        # In this type, the mean of eight integers is exact.
+        is_long = data.dtype.kind != "f" and data.itemsize == 8
+        means = data.astype(np.longdouble if is_long else np.promote_types(data.dtype, np.float32))
+        if self.fill_value is not None:
+            means[data == self.fill_value] = np.nan
+        for axis in (axis for axis, step in enumerate(steps) if step > 1):
+            lines = means.swapaxes(0, axis)
+            pairs = len(lines) // 2
+            lines[: 2 * pairs] *= 0.5
+            with np.errstate(invalid="ignore"):
+                lines[: 2 * pairs : 2] += lines[1::2]
+            means = lines[::2].swapaxes(0, axis)
+        if self.fill_value is not None:
+            means[np.isnan(means)] = self.fill_value
+        return np.ascontiguousarray(means if data.dtype.kind == "f" else np.rint(means), data.dtype)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +97,7 @@ class PyramidPart(Part):
     block: Shape
     levels: tuple[Level, ...]
     parts: tuple[ZarrPart, ...]
-    picks: bool
+    method: Method
 
     def open(self, sync: bool) -> "PyramidWriter":
         return PyramidWriter(self, sync)
@@ -165,13 +173,13 @@ class PyramidWriter:
 
     def _coarse_tasks(self, block: Region, region: Region, data: NDArray[Any]) -> list[Task]:
         """Each task makes one chunk or shard of the second level. The last makes all later ones."""
-        (finest, second, *later), picks = self._part.levels, self._part.picks
+        (finest, second, *later), method = self._part.levels, self._part.method
         pieces = list(cut(block, tuple(map(mul, self._part.parts[1].unit, second.factors))))
         made: dict[Region, NDArray[Any]] = {}
         finished = count(1)
 
         def store(piece: Region) -> None:
-            values = coarser(part_of(data, piece, region), finest, second, picks)
+            values = method.coarser(part_of(data, piece, region), finest, second)
             _run(self._writers[1].write(second.part(piece), values))
             made[second.part(piece)] = values
             if next(finished) < len(pieces):
@@ -183,20 +191,20 @@ class PyramidWriter:
             for (fine, level), writer in zip(
                 pairwise([second, *later]), self._writers[2:], strict=True
             ):
-                values = coarser(values, fine, level, picks)
+                values = method.coarser(values, fine, level)
                 _run(writer.write(level.part(block), values))
 
         return [partial(store, piece) for piece in pieces]
 
 
-def fill(part: ZarrPart, level: Level, array: Any, fine: Level, picks: bool) -> None:
+def fill(part: ZarrPart, level: Level, array: Any, fine: Level, method: Method) -> None:
     """Make a whole level from the one before it, which is a Zarr `array`."""
     writer, steps = part.open(sync=False), tuple(map(floordiv, level.factors, fine.factors))
 
     def store(unit: Region) -> None:
         spans = zip(unit, steps, strict=True)
         below = tuple(range(span.start * step, span.stop * step) for span, step in spans)
-        _run(writer.write(unit, coarser(array[slices(below)], fine, level, picks)))
+        _run(writer.write(unit, method.coarser(array[slices(below)], fine, level)))
 
     room = _SEALING_BYTES // (3 * prod(part.unit) * prod(steps) * array.dtype.itemsize)
     with ThreadPoolExecutor(max(1, min(room, os.cpu_count() or 1)), "clstream-pyramid") as pool:

@@ -27,7 +27,7 @@ Stored = dict[Index, memoryview]
 _NOT_WRITTEN = 2**64 - 1
 # Reading past this many bytes takes about as long as another request.
 _WIDEST_GAP = MIB
-_requests = ThreadPoolExecutor(64, "clstream-request")
+_REQUESTS_AT_ONCE = 64
 
 
 class _ShardIndex(NamedTuple):
@@ -48,6 +48,7 @@ class RemoteChunks:
     ) -> None:
         """With `versions`, a file that is no longer as it was listed is an error."""
         self._server, self._folder, self._versions = server, folder, versions
+        self._requests = ThreadPoolExecutor(_REQUESTS_AT_ONCE, "clstream-request")
         array = _described(metadata)
         self._name_of = array.metadata.encode_chunk_key
         self._indexes = LRUCache[_ShardIndex](16 * MIB, lambda index: index.places.nbytes + KIB)
@@ -73,14 +74,14 @@ class RemoteChunks:
 
     def fetch(self, places: list[Index]) -> Stored:
         if not self.is_sharded:
-            return _gathered(partial(self._whole, place) for place in places)
+            return self._gathered(partial(self._whole, place) for place in places)
         shards = defaultdict(list)
         for place in places:
             shards[self.file_of(place)].append(place)
-        indexes = _gathered(partial(self._cached_index, shard) for shard in shards)
+        indexes = self._gathered(partial(self._cached_index, shard) for shard in shards)
         # The gaps together then take no more memory than the chunks may.
         gap = min(_WIDEST_GAP, TASK_BYTES // max(1, len(places)))
-        return _gathered(
+        return self._gathered(
             partial(self._run, shard, index.version, run)
             for shard, index in indexes.items()
             if index.places.size
@@ -135,11 +136,13 @@ class RemoteChunks:
             "until the array is written in full, then open it again."
         )
 
+    def close(self) -> None:
+        self._requests.shutdown(cancel_futures=True)
 
-def _gathered(requests: Iterable[Callable[[], dict[Index, T]]]) -> dict[Index, T]:
-    """Make the requests side by side, and join what they return."""
-    replies = _requests.map(lambda request: request(), requests)
-    return {place: value for reply in replies for place, value in reply.items()}
+    def _gathered(self, requests: Iterable[Callable[[], dict[Index, T]]]) -> dict[Index, T]:
+        """Make the requests side by side, and join what they return."""
+        replies = self._requests.map(lambda request: request(), requests)
+        return {place: value for reply in replies for place, value in reply.items()}
 
 
 def _runs(spans: dict[Index, range], gap: int) -> list[dict[Index, range]]:

@@ -57,6 +57,9 @@ class RemoteReader:
         """Tasks announce here what they fetch, so that their neighbours do not fetch it too."""
         self._lock = threading.Lock()
 
+    def close(self) -> None:
+        self._chunks.close()
+
     def read(self, region: Region, out: NDArray[Any]) -> list[Task]:
         parts = shares(region, regular_edges(self._source.shape, self._shape))
         parts.sort(key=lambda share: self._chunks.file_of(share.place))

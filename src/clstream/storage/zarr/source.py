@@ -7,7 +7,7 @@ import posixpath
 import struct
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -152,10 +152,10 @@ class _RemoteValues:
         folder, (length,) = self._folder, self.shape
         chunks = RemoteChunks(folder.server, folder.key, quirks.metadata_of(folder))
         places: list[Index] = [(n,) for n in range(ceil_div(length, self._array.chunks[0]))]
-        stored = chunks.fetch(places)
-        return np.concatenate([chunks.decode(stored.get(place)) for place in places])[:length][
-            index
-        ]
+        with closing(chunks):
+            stored = chunks.fetch(places)
+        values = np.concatenate([chunks.decode(stored.get(place)) for place in places])
+        return values[:length][index]
 
 
 def _described(name: str, array: Any) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -36,7 +36,8 @@ class RemoteSource(Source):
 
     @contextmanager
     def open(self, cache: Cache) -> Iterator[Reader]:
-        yield RemoteReader(self, cache)
+        with closing(RemoteReader(self, cache)) as reader:
+            yield reader
 
     def check_unchanged(self) -> None:
         if self.versions and RemotePath(self.server, self.folder).versions() != self.versions:

@@ -58,7 +58,7 @@ def _has_names(file: Any, series: Any) -> bool:
     """tifffile calls the axes of any page Y and X, even if its file does not."""
     if series.kind == "shaped":
         return "axes" in file.shaped_metadata[0]
-    return series.kind not in ("generic", "uniform")
+    return series.kind not in ("generic", "uniform", "geotiff")
 
 
 def _letters(image: Image, series: Any) -> str:

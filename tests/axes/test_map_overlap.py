@@ -1,5 +1,6 @@
 """A user's Python function between steps on the device."""
 
+import json
 import runpy
 import shutil
 import signal
@@ -206,8 +207,14 @@ def test_the_classifier_example_calls_its_model_once_a_block_across_a_kill(in_em
     runpy.run_path("make_data.py", run_name="__main__")
     status, before = classified(7)
     assert (status, len(before)) == (-signal.SIGKILL, 7)
+    # The last blocks may still have waited for a thread to write them. The journal knows.
+    journals = Path("data").glob("*.scratch/**/*.journal")
+    lines = (line for path in journals for line in path.read_text().splitlines())
+    records = (json.loads(line[line.index("{") : line.rindex("}") + 1]) for line in lines)
+    kept = sum(np.diff(box).prod() for x in records for box in x.get("regions", ())) // 128**2
+    assert 0 < kept <= 7
     status, after = classified(99)
-    assert (status, len(after), len({*before, *after})) == (0, 5, 12)
+    assert (status, len(after), len({*before, *after})) == (0, 12 - kept, 12)
 
     example = runpy.run_path("pixel_classifier.py")
     with h5py.File("data/cells.h5") as file, h5py.File("data/classified.h5") as result:

@@ -97,7 +97,9 @@ def x(tmp_path):
 
 
 def stop(outputs, share):
-    stop_after(api.job(outputs, {}, Options()), share * sum(o._node.nbytes for o in outputs))
+    """Stop after a share of the outputs. Each of three slots may still finish a tile."""
+    job = api.job(outputs, {}, Options(threads=1, queues=1))
+    stop_after(job, share * sum(o._node.nbytes for o in outputs))
 
 
 def finish(outputs):
@@ -110,9 +112,9 @@ def test_counts_survive_stops_with_other_tiles(tmp_path, x, limit):
         cs.Output(y, tmp_path / "y.npy"),
         cs.Output(x, f"{tmp_path}/x.h5::/x", dtype="u1", chunks=(2, 5, 7)),
     ]
-    for tile, share in [(100, 0.2), (300, 0.2), (35, 0.2)]:
+    for tile in (100, 300, 35):
         limit(largest_tile=tile)
-        stop(outputs, share)
+        stop(outputs, 0.05)
     limit(largest_tile=600)
     report = finish(outputs)
     rounded = (np.rint(VALUES) < 0) | (np.rint(VALUES) > 255)

@@ -15,7 +15,7 @@ Axis = int | str
 Axes = Axis | Sequence[Axis] | None
 """One axis or several, by number or by name. None stands for all of them."""
 
-_OUTPUT_KEYWORDS: tuple[str, ...] = (
+_OUTPUT_KEYWORDS = (
     "dtype",
     "chunks",
     "shards",
@@ -23,8 +23,12 @@ _OUTPUT_KEYWORDS: tuple[str, ...] = (
     "level",
     "shuffle",
     "fill_value",
+    "attrs",
+    "file_attrs",
+    "ome_version",
+    "pyramid_levels",
+    "start",
 )
-_OUTPUT_KEYWORDS += ("attrs", "file_attrs", "ome_version", "pyramid_levels", "start")
 
 
 class ArrayReductions:

@@ -17,12 +17,33 @@ MOST_NUMBERS = 1024
 _MOST_STEPS = 4096
 _is_inside: ContextVar[bool] = ContextVar("is_inside", default=False)
 
-_SIGNS = "add + sub - mul * truediv / floordiv // mod % pow ** lshift << rshift >> and & or | xor ^"
-_BINARY = dict(zip(_SIGNS.split()[::2], _SIGNS.split()[1::2], strict=True))
-_COMPARING = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+# Each ufunc that has an operator, with the name of that operator's method, and its sign.
+_BINARY = {
+    "add": ("add", "+"),
+    "subtract": ("sub", "-"),
+    "multiply": ("mul", "*"),
+    "divide": ("truediv", "/"),
+    "floor_divide": ("floordiv", "//"),
+    "remainder": ("mod", "%"),
+    "power": ("pow", "**"),
+    "left_shift": ("lshift", "<<"),
+    "right_shift": ("rshift", ">>"),
+    "bitwise_and": ("and", "&"),
+    "bitwise_or": ("or", "|"),
+    "bitwise_xor": ("xor", "^"),
+}
+_COMPARING = {
+    "less": ("lt", "<"),
+    "less_equal": ("le", "<="),
+    "greater": ("gt", ">"),
+    "greater_equal": ("ge", ">="),
+    "equal": ("eq", "=="),
+    "not_equal": ("ne", "!="),
+}
+_UFUNCS = _BINARY | _COMPARING
 OPERATORS = {
-    **{f"__{name}__": f"{{0}} {sign} {{1}}" for name, sign in (_BINARY | _COMPARING).items()},
-    **{f"__r{name}__": f"{{1}} {sign} {{0}}" for name, sign in _BINARY.items()},
+    **{f"__{name}__": f"{{0}} {sign} {{1}}" for name, sign in _UFUNCS.values()},
+    **{f"__r{name}__": f"{{1}} {sign} {{0}}" for name, sign in _BINARY.values()},
     "__rpow__": "({1}) ** {0}",
     **{"__neg__": "-{0}", "__pos__": "+{0}", "__invert__": "~{0}", "__abs__": "abs({0})"},
     "__getitem__": "{0}[{index}]",
@@ -30,37 +51,9 @@ OPERATORS = {
 """The form of each operator in a config."""
 
 
-_UFUNCS = dict(
-    zip(
-        [
-            "add",
-            "subtract",
-            "multiply",
-            "divide",
-            "floor_divide",
-            "remainder",
-            "power",
-            "left_shift",
-            "right_shift",
-            "bitwise_and",
-            "bitwise_or",
-            "bitwise_xor",
-            "less",
-            "less_equal",
-            "greater",
-            "greater_equal",
-            "equal",
-            "not_equal",
-        ],
-        (*_BINARY, *_COMPARING),
-        strict=True,
-    )
-)
-
-
 def ufunc_form(name: str) -> str:
     """Return the form of a call of one of NumPy's ufuncs."""
-    return OPERATORS[f"__{_UFUNCS[name]}__"] if name in _UFUNCS else f"{name}({{all}})"
+    return OPERATORS[f"__{_UFUNCS[name][0]}__"] if name in _UFUNCS else f"{name}({{all}})"
 
 
 @dataclass(frozen=True, eq=False)

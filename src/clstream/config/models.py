@@ -32,7 +32,6 @@ def _or_empty(value: Any) -> Any:
 
 
 _SPLIT = BeforeValidator(_split)
-_TEXT = BeforeValidator(_as_text, json_schema_input_type=str | float | None)
 Number = Annotated[int | float, Field(union_mode="left_to_right")]
 Location = Annotated[str, Field(min_length=1)]
 

@@ -281,9 +281,9 @@ def _joined_values(
 ) -> NDArray[Any]:
     """Bounds are in the units of their coordinates, and so are converted to a `model` with them."""
     arrays = [companions([[piece]])[0][0].values for piece in pieces]
-    for at, (part, values) in enumerate(zip(parts, arrays, strict=True) if model else ()):
-        assert model
-        arrays[at] = _converted(replace(part, coordinates=values), model)
+    if model:
+        pairs = zip(parts, arrays, strict=True)
+        arrays = [_converted(replace(part, coordinates=values), model) for part, values in pairs]
     return np.concatenate(arrays, pieces[0].variable.axes.index(pieces[0].axis))
 
 

@@ -29,7 +29,7 @@ _UNITS = """
 """
 SYMBOLS = {row.split()[0]: row.split()[1] for row in _UNITS.strip().splitlines()}
 _NAMES = {word: row.split()[0] for row in _UNITS.strip().splitlines() for word in row.split()}
-TIME_UNITS = ("nanosecond", "microsecond", "millisecond", "second", "minute", "hour", "day")
+_TIME_UNITS = ("nanosecond", "microsecond", "millisecond", "second", "minute", "hour", "day")
 
 
 def unit_name(text: str | None) -> str | None:
@@ -38,6 +38,11 @@ def unit_name(text: str | None) -> str | None:
         return None
     word = text.lower().replace("metre", "meter").removesuffix("s") if len(text) > 3 else text
     return _NAMES.get(text) or _NAMES.get(word, text)
+
+
+def is_ome_unit(unit: str | None, letter: str) -> bool:
+    """Tell whether OME has a unit, spelled out, for the axis with this letter."""
+    return unit in SYMBOLS and (unit in _TIME_UNITS) == (letter == "t")
 
 
 def image_axis(

@@ -19,7 +19,7 @@ def _shared(dims: Sequence[Dimension | None]) -> Dimension | None:
         return None
     first = known[0]
     if len({(dim.spacing, dim.spacing_units) for dim in known}) > 1:
-        first = replace(first, spacing=None, spacing_units=None, origin=None)
+        first = first.stretched(0)
     names = first.coordinates
     if names is not None and not all(
         np.array_equal(names, np.asarray(d.coordinates)) for d in known

@@ -68,10 +68,14 @@ def _imaris_shape(dataset: h5py.Dataset) -> tuple[int, ...] | None:
     """Imaris pads an image to whole blocks, and gives its size in the group that holds it."""
     if dataset.ndim != 3 or not dataset.name.endswith("/Data"):
         return None
-    sizes = [text_of(dataset.parent.attrs.get(f"ImageSize{axis}", "")) for axis in "ZYX"]
-    if not all(size.isdecimal() and int(size) for size in sizes):
-        return None
-    return tuple(map(min, map(int, sizes), dataset.shape))
+    size = imaris_size(dataset.parent, "ImageSize")
+    return size and tuple(map(min, size, dataset.shape))
+
+
+def imaris_size(group: h5py.Group | None, prefix: str) -> tuple[int, ...] | None:
+    """Return the lengths along z, y and x that a group's attributes give, if it has all three."""
+    sizes = [text_of(getattr(group, "attrs", {}).get(prefix + axis, "")) for axis in "ZYX"]
+    return tuple(map(int, sizes)) if all(n.isdecimal() and int(n) for n in sizes) else None
 
 
 def text_of(attribute: Any) -> str:

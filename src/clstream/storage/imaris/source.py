@@ -15,7 +15,7 @@ from clstream.graph.dims import Dimension
 from clstream.graph.io import Source
 from clstream.graph.regions import Shape
 from clstream.storage.hdf5.catalogue import hdf5_entries
-from clstream.storage.hdf5.conventions import text_of
+from clstream.storage.hdf5.conventions import imaris_size, text_of
 from clstream.storage.hdf5.files import describing, open_file, root
 from clstream.storage.hdf5.volumes import joined_volumes
 from clstream.storage.image_axes import image_axis
@@ -46,7 +46,7 @@ def imaris_source(path: Path, resolution: Any) -> Source:
         times = [f"{group.name}/TimePoint {time}" for time in range(_count(group, "TimePoint"))]
         channels = range(max((_count(file[time], "Channel") for time in times), default=0))
         datasets = [[f"{time}/Channel {channel}/Data" for channel in channels] for time in times]
-        finest = _size(file.get("DataSetInfo/Image"), "")
+        finest = imaris_size(file.get("DataSetInfo/Image"), "")
         size_of = partial(_volume_size, otherwise=None if level else finest)
         source = joined_volumes(str(path), top, datasets, (version,), size_of)
         names = [_info(file, f"Channel {channel}", "Name") for channel in channels]
@@ -69,13 +69,8 @@ def _info(file: h5py.File, group: str, key: str) -> str:
     return "" if found is None else text_of(found.attrs.get(key, ""))
 
 
-def _size(group: h5py.Group | None, prefix: str) -> Shape | None:
-    sizes = [text_of(getattr(group, "attrs", {}).get(prefix + axis, "")) for axis in "ZYX"]
-    return tuple(map(int, sizes)) if all(n.isdecimal() and int(n) for n in sizes) else None
-
-
 def _volume_size(dataset: h5py.Dataset, otherwise: Shape | None) -> Shape:
-    if size := _size(dataset.parent, "ImageSize") or otherwise:
+    if size := imaris_size(dataset.parent, "ImageSize") or otherwise:
         return size
     raise InputError(f"{dataset.parent.name} does not say how much of its volume is padding.")
 

@@ -24,6 +24,7 @@ class Npy(Format):
         return npy_entries(where.path)
 
     def sink(self, where: Location, settings: "OutputSettings") -> Sink:
-        from clstream.storage.npy.sink import npy_sink
+        from clstream.storage.npy.sink import NpySink
+        from clstream.storage.output.flat import flat_sink
 
-        return npy_sink(where.real_path, settings)
+        return flat_sink(NpySink, "a .npy file", where.real_path, settings)

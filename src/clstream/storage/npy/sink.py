@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
-from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
@@ -17,7 +16,6 @@ from clstream.storage.output.base import Destination, FileSink, Part, holds_data
 from clstream.storage.output.disk import reserve
 from clstream.storage.output.flat import FlatPart
 from clstream.storage.output.provenance import Provenance
-from clstream.storage.output.settings import OutputSettings
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -66,16 +64,3 @@ class NpyFile(Destination[NpySink]):
 
     def part(self, sink: NpySink, address: int, attempt: str) -> Part:
         return FlatPart(self.partial, RawLayout(address, sink.shape, sink.dtype))
-
-
-def npy_sink(path: Path, settings: OutputSettings) -> NpySink:
-    settings.refuse("a .npy file", "compression", "chunks", "shards")
-    return NpySink(
-        name=settings.name,
-        shape=tuple(map(int, settings.shape)),
-        dtype=settings.dtype,
-        token=settings.token(path),
-        route="parallel writes",
-        path=path,
-        settings=settings,
-    )

@@ -14,8 +14,23 @@ from clstream.graph.regions import Region
 from clstream.storage.io import raw
 from clstream.storage.io.raw import RawFile, RawLayout
 from clstream.storage.io.samples import Extent, spread
-from clstream.storage.output.base import ChunkRecords, Part
+from clstream.storage.output.base import ChunkRecords, FileSink, Part
+from clstream.storage.output.settings import OutputSettings
 from clstream.storage.output.writeback import EarlyWriteback
+
+
+def flat_sink(kind: type[FileSink], what: str, path: Path, settings: OutputSettings) -> FileSink:
+    """Describe a file that holds one flat array. Messages call its format `what`."""
+    settings.refuse(what, "compression", "chunks", "shards")
+    return kind(
+        name=settings.name,
+        shape=tuple(map(int, settings.shape)),
+        dtype=settings.dtype,
+        token=settings.token(path),
+        route="parallel writes",
+        path=path,
+        settings=settings,
+    )
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,10 @@ class Raw(Format):
         return not where.names and super().writes(where)
 
     def sink(self, where: Location, settings: "OutputSettings") -> Sink:
-        from clstream.storage.raw.sink import raw_sink
+        from clstream.storage.output.flat import flat_sink
+        from clstream.storage.raw.sink import RawSink
 
-        return raw_sink(where.real_path, settings)
+        return flat_sink(RawSink, "a raw file", where.real_path, settings)
 
     def _is_described(self, where: Location) -> bool:
         return where.suffix in self.suffixes and read_description(where.real_path) is not None

@@ -15,7 +15,6 @@ from clstream.storage.output.base import ChunkTable, Destination, FileSink, Part
 from clstream.storage.output.disk import descriptor, reserve, sync_path
 from clstream.storage.output.flat import FlatPart
 from clstream.storage.output.provenance import RECORD, Provenance
-from clstream.storage.output.settings import OutputSettings
 from clstream.storage.raw.description import description_path, read_description
 from clstream.units import KIB
 
@@ -90,19 +89,6 @@ class RawDestination(Destination[RawSink]):
             self.path.unlink()
         self._description.replace(description_path(self.path))
         super().publish(sealed, sync)
-
-
-def raw_sink(path: Path, settings: OutputSettings) -> RawSink:
-    settings.refuse("a raw file", "compression", "chunks", "shards")
-    return RawSink(
-        name=settings.name,
-        shape=tuple(map(int, settings.shape)),
-        dtype=settings.dtype,
-        token=settings.token(path),
-        route="parallel writes",
-        path=path,
-        settings=settings,
-    )
 
 
 def _samples(path: Path) -> list[int]:

@@ -6,15 +6,13 @@ from typing import Any, NamedTuple
 
 from clstream.graph.dims import UNNAMED, Dimension
 from clstream.storage.extras import require
-from clstream.storage.image_axes import SYMBOLS, TIME_UNITS, unit_name
+from clstream.storage.image_axes import SYMBOLS, is_ome_unit, unit_name
 from clstream.storage.output.images import axes_problem, channel_names, letters_of, not_ome
 from clstream.storage.output.provenance import RECORD, Provenance
 from clstream.storage.output.settings import OutputSettings
+from clstream.storage.tiff.images import RECORD_TAG
 
 tifffile = require("tifffile", "tiff")
-
-RECORD_TAG = 65000
-"""This private tag has the record, where the description belongs to OME or to ImageJ."""
 
 _IMAGEJ_TYPES = ("?", "u1", "i2", "u2", "f4")
 _OME_TYPES = (*_IMAGEJ_TYPES, "i1", "i4", "u4", "f8")
@@ -100,7 +98,7 @@ class Description(NamedTuple):
             key = "TimeIncrement" if letter == "t" else f"PhysicalSize{letter.upper()}"
             if spacing:
                 # With no unit, readers would assume micrometres.
-                is_known = unit in SYMBOLS and (unit in TIME_UNITS) == (letter == "t")
+                is_known = is_ome_unit(unit, letter)
                 symbol = SYMBOLS[unit or ""] if is_known else None if letter == "t" else "pixel"
                 metadata |= {key: spacing, f"{key}Unit": symbol} if symbol else {}
         names = channel_names(self.settings, self.letters)

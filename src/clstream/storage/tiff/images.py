@@ -16,7 +16,8 @@ from clstream.units import show_shape
 # These descriptions say where each page belongs, so they show which pages are absent.
 _INDEXED = ("ome", "mmstack", "ndtiff")
 _PADDING = 16
-_RECORD_TAG = 65000
+RECORD_TAG = 65000
+"""This private tag has the record, where the description belongs to OME or to ImageJ."""
 
 
 class Image(NamedTuple):
@@ -73,7 +74,7 @@ def at_level(name: str, image: Image, resolution: Any) -> Image:
 
 def record_of(file: Any) -> dict[str, Any]:
     """Return the record of a file that clstream wrote. Any other file has an empty one."""
-    return parse_record(file.pages.first.tags.valueof(_RECORD_TAG))
+    return parse_record(file.pages.first.tags.valueof(RECORD_TAG))
 
 
 def truncated(name: object) -> InputError:

@@ -23,7 +23,8 @@ from clstream.storage.output.flat import FlatPart
 from clstream.storage.output.provenance import RECORD, Provenance
 from clstream.storage.output.settings import OutputSettings, default_chunks
 from clstream.storage.output.spool import SpoolPart, check_chunk_table, spooled
-from clstream.storage.tiff.description import RECORD_TAG, Description, described
+from clstream.storage.tiff.description import Description, described
+from clstream.storage.tiff.images import RECORD_TAG
 from clstream.units import GIB, KIB, show_bytes, show_shape
 
 tifffile = require("tifffile", "tiff")

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from clstream.errors import InputError
 from clstream.graph.dims import UNNAMED
-from clstream.storage.image_axes import SYMBOLS, TIME_UNITS, unit_name
+from clstream.storage.image_axes import is_ome_unit, unit_name
 from clstream.storage.output.base import Destination, FileSink
 from clstream.storage.output.images import axes_problem, letters_of, not_ome
 from clstream.storage.output.provenance import RECORD, Provenance, parse_record
@@ -228,7 +228,7 @@ def _axes(settings: OutputSettings, letters: str) -> tuple[tuple[ImageAxis, ...]
     for letter, length, given in zip(letters, settings.shape, settings.calibration, strict=True):
         dim = given if given and letter != "c" else UNNAMED
         unit = dim.spacing and unit_name(dim.spacing_units)
-        if unit and (unit not in SYMBOLS or (unit in TIME_UNITS) != (letter == "t")):
+        if unit and not is_ome_unit(unit, letter):
             cautions.append(
                 f"{settings.name} lacks the unit '{unit}', which OME has not for {letter}."
             )

@@ -148,8 +148,8 @@ class ImageStore(FolderDestination[Any]):
 
     def _describe(self, built: Path, inner: str) -> None:
         """Replace the metadata of a group."""
-        for name in (".zattrs",) if self._format == 2 else ("zarr.json",):
-            (built / inner / name).replace(self.path / inner / name)
+        name = ".zattrs" if self._format == 2 else "zarr.json"
+        (built / inner / name).replace(self.path / inner / name)
 
     def _kept_attrs(self, inner: str) -> dict[str, Any]:
         node = None if self._is_new else node_at(self.path / inner)

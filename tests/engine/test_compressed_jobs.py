@@ -8,26 +8,27 @@ import scipy.ndimage as ndi
 import zarr
 
 import clstream as cs
-from clstream.storage.io.bundles import BundleReader
+from clstream.storage.io.diced import DicedChunks
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def bundled_reads(monkeypatch):
-    regions, read = [], BundleReader.read
+    regions, read = [], DicedChunks.read
 
     def noted(self, region, out):
-        regions.append(region)
+        regions.extend([region] * (self._length > 1))
         return read(self, region, out)
 
-    monkeypatch.setattr(BundleReader, "read", noted)
+    monkeypatch.setattr(DicedChunks, "read", noted)
     return regions
 
 
+@pytest.mark.parametrize("transfer", ["zero-copy", "pinned"])
 @pytest.mark.parametrize("seed", range(6))
 def test_ragged_crops_are_right_and_decode_each_chunk_once(
-    tmp_path, seed, tile_limit, bundled_reads
+    tmp_path, seed, transfer, tile_limit, bundled_reads
 ):
     rng = np.random.default_rng(seed)
     values = rng.integers(0, 999, rng.integers(50, 70, 3), "u2")
@@ -40,12 +41,12 @@ def test_ragged_crops_are_right_and_decode_each_chunk_once(
     compression = ("gzip", "zstd", "blosc")[seed % 3]
     places = tmp_path / "out.h5::x", tmp_path / "out.zarr"
     outputs = (cs.Output(x, to, chunks=out_chunks, compression=compression) for to in places)
-    report = cs.store(*outputs, sync=False)
+    report = cs.store(*outputs, sync=False, transfer=transfer)
 
     expected = ndi.maximum_filter(values[..., start:stop], 3)
     with h5py.File(tmp_path / "out.h5") as file:
         np.testing.assert_array_equal(file["x"], expected)
     np.testing.assert_array_equal(zarr.open_array(places[1]), expected)
-    assert len(bundled_reads) > 1
+    assert len(bundled_reads) > 1 if transfer == "zero-copy" else not bundled_reads
     rows = np.prod(np.ceil(np.divide(values.shape, chunks))[:2])
     assert report.chunks_decoded == rows * len({at // chunks[2] for at in range(start, stop)})

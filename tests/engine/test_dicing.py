@@ -182,7 +182,8 @@ def test_outputs_that_are_diced_alike_share_their_staging(came_diced):
 def test_dicing_takes_no_room_from_the_chunk_cache(tile_limit):
     tile_limit(32 * 32 * 33)
     with h5py.File("in.h5", "w") as file:
-        file.create_dataset("x", (256, 256, 33), "u2", chunks=(32, 32, 33), compression=1)
+        # The device takes no big-endian chunks, so these need the host's cache.
+        file.create_dataset("x", (256, 256, 33), ">u2", chunks=(32, 32, 33), compression=1)
     x = cs.minimum_filter(cs.open("in.h5"), 3)
     output = cs.Output(x, "out.h5::/x", compression="gzip", chunks=32)
     (diced,) = cs.plan(output, threads=1, **APART)._plan.passes

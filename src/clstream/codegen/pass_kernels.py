@@ -1,14 +1,18 @@
 """This module chooses the kernel of each step, and lists the commands of a tile."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Self
 
+import cloudpickle
 from numpy.typing import NDArray
 
 from clstream.codegen.backprojection import BackprojectionKernel
 from clstream.codegen.components import PaintKernel, PiecesKernel
 from clstream.codegen.custom import CustomKernel
-from clstream.codegen.dicing import DiceKernel
+from clstream.codegen.deflate import DeflateKernel
+from clstream.codegen.dicing import DiceKernel, UndiceKernel
 from clstream.codegen.distances import AtNearestKernel, DistanceKernel, NearestKernel
 from clstream.codegen.floods import FloodKernel
 from clstream.codegen.fourier import FourierKernel
@@ -25,7 +29,7 @@ from clstream.codegen.windows import BinKernel, WindowKernel
 from clstream.graph.kinds.backprojection import Backprojection
 from clstream.graph.kinds.components import PaintedPieces, Pieces
 from clstream.graph.kinds.custom import Custom
-from clstream.graph.kinds.dicing import Diced
+from clstream.graph.kinds.dicing import Deflated, Diced
 from clstream.graph.kinds.distances import AtNearest, Distance, Nearest
 from clstream.graph.kinds.extremes import Extreme
 from clstream.graph.kinds.floods import Flood
@@ -57,7 +61,7 @@ class PassKernels:
         self.by_step: dict[int, Kernel] = {}
         placed = self._placements({i: whole(step.domain) for i, step in enumerate(steps)})
         for index, step in enumerate(steps):
-            if step.role in ("copy", "compute"):
+            if step.role in ("copy", "compute") or step.cached:
                 strides = [() if x.step is None else placed[x.step].strides for x in step.operands]
                 first = counters[index][0].word if index in counters else 0
                 lengths = step.lengths(pass_.grid.tile)
@@ -130,11 +134,43 @@ _KERNELS: dict[type[Node], Callable[[KernelContext, Any], Kernel]] = {
     Pieces: PiecesKernel,
     PaintedPieces: PaintKernel,
     Diced: DiceKernel,
+    Deflated: DeflateKernel,
 }
 """Each kind of node has its kernel here. There is no default, and a subclass inherits none."""
 
 
+@dataclass(frozen=True)
+class _Request:
+    """Two requests are equal if their steps differ only in the arrays that they work on."""
+
+    spelling: bytes
+    context: KernelContext = field(compare=False)
+
+    @classmethod
+    def of(cls, context: KernelContext) -> Self:
+        step, spelling = context.step, cloudpickle.dumps(context)
+        nodes = [step.node, *step.fused, *(x.node for x in step.operands)]
+        nodes += [x for node in nodes for x in node.inputs]
+        for number, key in enumerate(dict.fromkeys(node.key for node in nodes)):
+            spelling = spelling.replace(key.encode(), b"<node %d>" % number)
+        return cls(spelling, context)
+
+
 def _kernel(context: KernelContext) -> Kernel:
+    """Return a step's kernel. Writing one takes milliseconds, so calls in a loop share theirs."""
+    if context.step.cached:
+        return UndiceKernel(context)
+    if isinstance(context.step.node, Custom):  # Its errors name the user's own node.
+        return _new_kernel(context)
+    return _shared_kernel(_Request.of(context))
+
+
+@lru_cache(256)
+def _shared_kernel(request: _Request) -> Kernel:
+    return _new_kernel(request.context)
+
+
+def _new_kernel(context: KernelContext) -> Kernel:
     node = context.step.node
     if context.step.role == "copy":
         return CopyKernel(context, node)

@@ -1,6 +1,7 @@
 """This module makes the kinds of memory that a tile passes through."""
 
 import mmap
+import weakref
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ class Buffer:
     _mapping: Any = None
     host: Bytes
     """A staging buffer has its bytes here."""
+    contents: tuple[weakref.ref[object], NDArray[np.int64]] | None = None
+    """A cache of chunks names the job that filled it, and has the number of each chunk in it."""
 
     def __init__(self, spec: BufferSpec, queue: Any) -> None:
         self.spec = spec

@@ -27,6 +27,8 @@ _VERSION_2 = _CgroupFiles(
     "memory.current",
     ("active_file", "inactive_file", "slab_reclaimable"),
 )
+# Version 1 gives a huge number for a group that has no limit.
+_UNLIMITED = 1 << 62
 
 
 def on_host() -> int:
@@ -68,7 +70,8 @@ def left_in_cgroups(membership: str, mount: Path) -> Iterator[int]:
         for ancestor in (group, *group.parents):
             folder = mount / controllers / ancestor
             for limit in filter(str.isdecimal, (_text(folder / file) for file in files.limits)):
-                yield max(int(limit) - _used(folder, files), 0)
+                if int(limit) < _UNLIMITED:
+                    yield max(int(limit) - _used(folder, files), 0)
 
 
 def _used(folder: Path, files: _CgroupFiles) -> int:

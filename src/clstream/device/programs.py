@@ -29,12 +29,17 @@ class Program:
         # A kernel object holds its arguments from when they are set until it is enqueued.
         self._lock = threading.Lock()
 
+    @property
+    def is_built(self) -> bool:
+        return bool(self._functions)
+
     def build(self) -> None:
         device = self._device
         is_exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        options = ["-cl-fp32-correctly-rounded-divide-sqrt"] if is_exact else []
+        # Compilers count their warnings on the terminal, unless they are told to give none.
+        options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(is_exact)]
         with self._lock:
-            if self._functions:
+            if self.is_built:
                 return
             # Some compilers print a report of every build.
             warnings.filterwarnings("ignore", category=cl.CompilerWarning)

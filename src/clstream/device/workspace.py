@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from clstream.device.buffers import Bytes
 from clstream.device.opencl import cl, doing
 from clstream.device.programs import Program
 from clstream.planning.layout import Layout
-from clstream.planning.steps import BufferName
+from clstream.planning.steps import BufferName, cache_of
 
 
 class Enqueued(NamedTuple):
@@ -36,6 +37,9 @@ class Workspace:
             working = [next(buffers).memory for _ in layout.working]
             placed = [(name, working[place]) for name, place in layout.places.items()]
             self._sets.append(dict([*lease.resident.items(), *placed]))
+        self.caches = {step: next(buffers) for step in layout.caches}
+        for memory in self._sets:
+            memory |= {cache_of(step): buffer.memory for step, buffer in self.caches.items()}
         self._queues, self._programs = queues, programs
         self._shares_memory = layout.transfer == "zero-copy"
         with doing("start-up"):
@@ -46,11 +50,20 @@ class Workspace:
 
     def close(self) -> None:
         """Let go of the buffers, even if a traceback still refers to the workspace."""
-        self._slots, self._sets = [], []
+        self._slots, self._sets, self.caches = [], [], {}
 
     def staging(self, slot: int, name: BufferName) -> Bytes:
         """Return a staging buffer. The host must leave it alone from `enqueue` to `wait`."""
         return self._slots[slot][name].host
+
+    def upload_chunks(
+        self, lane: int, step: int, runs: Sequence[tuple[int, Bytes]]
+    ) -> list[Enqueued]:
+        """Start to copy each run of staged chunks to its offset in the cache of a load."""
+        copy = partial(cl.enqueue_copy, self._queues[lane], self.caches[step].memory)
+        with doing("upload"):
+            events = [copy(data, dst_offset=offset, is_blocking=False) for offset, data in runs]
+        return [Enqueued("upload", "", event) for event in events]
 
     def enqueue(
         self,
@@ -100,7 +113,8 @@ class Workspace:
 
     def wait(self, enqueued: Sequence[Enqueued]) -> None:
         try:
-            cl.wait_for_events([command.event for command in enqueued])
+            if enqueued:
+                cl.wait_for_events([command.event for command in enqueued])
         except cl.Error:
             failed = (c.stage for c in enqueued if c.event.command_execution_status < 0)
             with doing(next(failed, "kernel")):

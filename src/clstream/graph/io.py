@@ -6,7 +6,7 @@ any threads, beside the tasks of other tiles.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +34,15 @@ def chunks_in_a_task(chunk_bytes: int, tile_bytes: int) -> int:
     return max(1, min(min(TASK_BYTES, tile_bytes // TASKS_A_TILE) // chunk_bytes, MOST_IN_A_TASK))
 
 
+class Dicing(NamedTuple):
+    """A Dicing says how an array is cut into chunks and shuffled. The device can do and undo it."""
+
+    chunks: Shape
+    shuffle: bool
+    deflate: Literal["zlib", "gzip"] | None = None
+    """If this is set, the device may also compress each chunk of a sink into such a stream."""
+
+
 class Cache(Protocol):
     """A Cache holds decoded chunks. The readers of a pass share one."""
 
@@ -51,6 +60,9 @@ class Cache(Protocol):
     def find(self, key: Hashable) -> NDArray[Any] | None:
         """Return a chunk if it is held."""
 
+    def add_decodes(self, count: int) -> None:
+        """Count chunks that were decoded for the device, which the cache does not hold."""
+
 
 class Reader(Protocol):
     """A Reader is an open source. A pass holds one for each source that it reads."""
@@ -62,6 +74,16 @@ class Reader(Protocol):
         """
 
 
+class DicedReader(Reader, Protocol):
+    """The reader of a source that has a `dicing` also gives whole chunks, for the device."""
+
+    def read_chunks(self, places: Sequence[tuple[int, ...]], rows: NDArray[np.uint8]) -> list[Task]:
+        """Return tasks that decode the chunk at each place of the grid into a row.
+
+        The rows stay shuffled. Past the array's edge, they hold no particular values.
+        """
+
+
 class Writer(Protocol):
     """A Writer is an open sink."""
 
@@ -70,6 +92,7 @@ class Writer(Protocol):
 
         The region is made of whole units of the sink, clipped at the array's edge. If the sink has
         a `dicing`, `data` may be diced: a grid of chunks, with one more axis for their elements.
+        If the device has compressed them, that axis has one record of a `size` and a `stream`.
         """
 
 
@@ -92,6 +115,8 @@ class Source(Keyed, ABC):
     """The shape of its uncompressed chunks, unless they lie in the file as a flat array would."""
     can_bundle: bool = False
     """Whether neighbouring chunks along its last axis can be decoded as one."""
+    dicing: Dicing | None = None
+    """If this is set, its reader is a `DicedReader`."""
     order: Literal["C", "F"] = "C"
     """Which end of its axes is contiguous where it is stored."""
     files: tuple[Path, ...] = ()
@@ -126,13 +151,6 @@ class Source(Keyed, ABC):
 
     @abstractmethod
     def open(self, cache: Cache) -> AbstractContextManager[Reader]: ...
-
-
-class Dicing(NamedTuple):
-    """A Dicing says how a sink cuts and shuffles a tile, so that the device can do it instead."""
-
-    chunks: Shape
-    shuffle: bool
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

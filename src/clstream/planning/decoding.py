@@ -31,22 +31,30 @@ def decoding(
     fixed, spanned = _touched(source, bounds, grid.domain, grid)
     per_write_unit = _touched(source, bounds, grid.write_unit, grid)[1]
     per_tile = _touched(source, bounds, grid.tile, grid)[1]
-    touches = _in_all(grid.write_unit, per_write_unit, spanned, grid)
     chunks = round(fixed * prod(spanned))
     # Tiles under way may read out of order, but most of what they touch is shared.
     under_way = prod(per_tile) + slots * ceil(prod(spanned) / prod(grid.counts))
 
     pieces = fixed * prod(per_tile) * prod(grid.counts)
     choices = []
-    for axis in range(len(grid.domain) + 1):
-        repeated = prod(touches[:axis])
+    for axis, decodes in enumerate(decodes_by_axis(source, bounds, grid)):
         held = prod(map(ceil, per_write_unit[: axis + 1])) * prod(spanned[axis + 1 :])
         cache_bytes = ceil(min(fixed * (held + under_way), chunks)) * source.chunk_bytes
         if cache_bytes <= room:
-            decodes = fixed * repeated * prod(spanned[axis:])
             choices.append(Decoding(decodes, chunks, cache_bytes, pieces))
     uncached = fixed * prod(_in_all(grid.tile, per_tile, spanned, grid))
     return min(choices, default=Decoding(uncached, chunks, 0, pieces))
+
+
+def decodes_by_axis(source: Source, bounds: tuple[LinkBounds, ...], grid: Grid) -> list[float]:
+    """Return, for each axis, the decodes if chunks are kept along that axis and all later ones.
+
+    One more entry is for chunks that are kept only within a write unit.
+    """
+    fixed, spanned = _touched(source, bounds, grid.domain, grid)
+    per_write_unit = _touched(source, bounds, grid.write_unit, grid)[1]
+    touches = _in_all(grid.write_unit, per_write_unit, spanned, grid)
+    return [fixed * prod(touches[:a]) * prod(spanned[a:]) for a in range(len(spanned) + 1)]
 
 
 def _in_all(piece: Shape, each: list[float], spanned: list[float], grid: Grid) -> list[float]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from clstream.graph.nodes import Node
 from clstream.graph.regions import Region, Shape, size_of, whole
 from clstream.planning.bricks import brick_shape
+from clstream.planning.caching import with_caches
 from clstream.planning.grouping import Goal, PassGrouping
 from clstream.planning.limits import Limits
 from clstream.planning.passes import Pass
@@ -118,7 +119,7 @@ def arranged(
     grouping: PassGrouping, passes: Sequence[Pass], limits: Limits, stored: Collection[str]
 ) -> ExecutionPlan:
     """Order the passes so that results are freed early, and find a place for each result."""
-    ordered = tuple(_depth_first(grouping, passes))
+    ordered = with_caches(_depth_first(grouping, passes))
     sweeps = tuple(Sweep.of(pass_) for pass_ in ordered)
     plan = ExecutionPlan(grouping, ordered, sweeps, frozenset(grouping.in_memory))
     plan = ExecutionPlan(grouping, ordered, sweeps, _in_memory(plan, limits))

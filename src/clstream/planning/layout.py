@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 from math import prod
 from typing import Literal, NamedTuple
 
-from clstream.graph.regions import Shape, ceil_div
+from clstream.graph.regions import Shape, ceil_div, rounded_up
 from clstream.planning.grid import Grid
 from clstream.planning.limits import Limits, Transfer
 from clstream.planning.steps import COUNTERS, BufferName, Temporary, TileProgram
@@ -17,6 +17,8 @@ class BufferSpec(NamedTuple):
 
     kind: Literal["device"] | Transfer
     size: int
+    holds: str = ""
+    """A cache of chunks has the token of their source here, so that no other use spoils it."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Layout:
     """The device buffers of one queue."""
     places: dict[BufferName, int]
     """Which of those holds each result and temporary. With zero-copy, staged steps have none."""
+    caches: dict[int, BufferSpec]
+    """The decoded chunks of some loads. All queues share them."""
 
     @property
     def staging(self) -> list[BufferSpec]:
@@ -49,6 +53,7 @@ class Layout:
         return (
             self.staging * self.slots
             + [BufferSpec("device", n) for n in self.working] * self.queues
+            + list(self.caches.values())
         )
 
     @property
@@ -59,11 +64,13 @@ class Layout:
     def device_bytes(self) -> int:
         """Staging counts if it comes from OpenCL: NVIDIA charges pinned memory to the card."""
         staging = 0 if self.transfer == "pageable" else self.staging_bytes
-        return sum(self.resident.values()) + self.queues * sum(self.working) + staging
+        shared = sum(self.resident.values()) + sum(spec.size for spec in self.caches.values())
+        return shared + self.queues * sum(self.working) + staging
 
     @property
     def largest(self) -> int:
-        return max([*self.resident.values(), *self.staged.values(), *self.working])
+        caches = (spec.size for spec in self.caches.values())
+        return max([*self.resident.values(), *self.staged.values(), *self.working, *caches])
 
 
 def lay_out(program: TileProgram, grid: Grid, limits: Limits) -> Layout:
@@ -84,9 +91,17 @@ def lay_out(program: TileProgram, grid: Grid, limits: Limits) -> Layout:
         sizes[COUNTERS] = program.counter_bytes
     crossing: list[BufferName] = [*program.loads, *program.results, COUNTERS]
     staged = {n: _rounded(sizes[n]) for n in crossing if n in sizes and n not in program.listings}
+    for index, step in enumerate(steps):
+        if step.cached and step.source:
+            staged[index] = _rounded(rounded_up(sizes[index], step.source.chunk_bytes))
     if limits.transfer == "zero-copy":
         sizes = {index: size for index, size in sizes.items() if index not in staged}
     working, places = _shared(_uses(program, grid.tile, sizes))
+    caches = {
+        index: BufferSpec("device", step.cache_bytes, step.source.token)
+        for index, step in enumerate(steps)
+        if step.cached and step.source
+    }
     # Beside the tiles on the device, one is being read and one written; more keep many cores busy.
     slots = limits.queues + 2 + min(limits.threads // 8, 4)
     return Layout(
@@ -97,6 +112,7 @@ def lay_out(program: TileProgram, grid: Grid, limits: Limits) -> Layout:
         staged,
         tuple(map(_rounded, working)),
         places,
+        caches,
     )
 
 

@@ -31,6 +31,10 @@ class Pass:
     """There is one for each of the program's results. It is None for one that the job keeps."""
     grid: Grid
     limits: Limits
+    decoded: tuple[tuple[int, float], ...] = ()
+    """These loads need no cache of the pass's own on the host. Each comes with its decodes."""
+    in_memory: tuple[tuple[str, int], ...] = ()
+    """The job keeps these sources decoded in host memory. Each token comes with its bytes."""
 
     @cached_property
     def layout(self) -> Layout:
@@ -82,9 +86,25 @@ class Pass:
 
     @cached_property
     def decodings(self) -> list[tuple[Source, Decoding]]:
-        chunked = [(step.bounds, source) for step, source in self.reads if source.chunks]
-        room = (self.limits.host_memory - self._buffer_bytes) // max(len(chunked), 1)
-        return [(s, decoding(s, f, self.grid, self.layout.slots, room)) for f, s in chunked]
+        return [(self.chunked[index], entry) for index, entry in self.decoding_of.items()]
+
+    @cached_property
+    def chunked(self) -> dict[int, Source]:
+        """The sources that are decoded in whole chunks, by their loads."""
+        steps = enumerate(self.program.steps)
+        return {index: step.source for index, step in steps if step.source and step.source.chunks}
+
+    @cached_property
+    def decoding_of(self) -> dict[int, Decoding]:
+        decoded, found = dict(self.decoded), {}
+        room = self.limits.host_memory - self._buffer_bytes
+        room //= max(len(self.chunked) - len(decoded), 1)
+        for index, source in self.chunked.items():
+            bounds = self.program.steps[index].bounds
+            found[index] = decoding(source, bounds, self.grid, self.layout.slots, room)
+            if index in decoded:
+                found[index] = found[index]._replace(decodes=decoded[index], cache_bytes=0)
+        return found
 
     @cached_property
     def bundles(self) -> dict[str, int]:
@@ -182,9 +202,8 @@ class Pass:
     def _buffer_bytes(self) -> int:
         """The host memory that it takes, apart from the chunk cache."""
         layout, grid = self.layout, self.grid
-        total = (
-            layout.staging_bytes + sum(layout.resident.values()) + self.threads * self._thread_bytes
-        )
+        total = layout.staging_bytes + sum(layout.resident.values())
+        total += self.threads * self._thread_bytes + sum(size for _, size in self.in_memory)
         if block := self.program.block:
             total += layout.slots * block.nbytes
         for node, _ in self.targets:

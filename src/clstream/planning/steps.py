@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import lcm
+from math import lcm, prod
 from typing import Literal, NamedTuple
 
 from clstream.graph.checks import Check
@@ -32,6 +32,11 @@ COUNTERS = "counters"
 """This buffer has the counters of all steps. Each tile clears it, and brings it back."""
 
 
+def cache_of(step: int) -> BufferName:
+    """Return the name of the buffer in which a load keeps its decoded chunks."""
+    return f"chunks of {step}"
+
+
 @dataclass(frozen=True)
 class Operand:
     """An operand is an input of a step: the result of an earlier step, or a single number."""
@@ -52,6 +57,8 @@ class Step:
     operands: tuple[Operand, ...] = ()
     fused: tuple[Map, ...] = ()
     """For a map, these are all the nodes that its kernel evaluates, in order."""
+    cached: Shape | None = None
+    """For a load through a cache on the device, this counts the cache's chunks along each axis."""
 
     @cached_property
     def domain(self) -> Shape:
@@ -71,6 +78,10 @@ class Step:
     def source(self) -> Source | None:
         """The input that it reads. This is None if it loads a result of the job itself."""
         return self.node.source if isinstance(self.node, Read) else None
+
+    @property
+    def cache_bytes(self) -> int:
+        return prod(self.cached) * self.source.chunk_bytes if self.cached and self.source else 0
 
     @cached_property
     def arrays(self) -> list[tuple[int, Links]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from clstream.graph.io import Sink
 from clstream.graph.regions import Shape
-from clstream.planning.cost import seconds
+from clstream.planning.cost import PASS, seconds
 from clstream.planning.grid import Grid
 from clstream.planning.limits import Limits
 from clstream.planning.passes import Pass
@@ -81,11 +81,15 @@ def _trials(
     units = dict.fromkeys([unit, common_unit(domain, [unit, chunk_unit(program)])])
     tile = unit if program.block else domain
     largest = [Pass(program, sinks, Grid(domain, u, tile, box), limits) for u in units]
-    tried = [trial for pass_ in largest for trial in _halving(_Trial.of(pass_))]
+    first = list(map(_Trial.of, largest))
+    # For a small pass, the search would cost more than it could save.
+    if first[0].excess <= 1 and first[0].seconds < PASS:
+        return first
+    tried = [trial for start in first for trial in _halving(start)]
     # A load seems cheap while no cut axis moves it, which can lead the halving astray.
     main = max((program.steps[index] for index in program.loads), key=lambda step: step.node.size)
     if 0 < len(moving := {a for bound in main.bounds for a in bound.axes}) < len(domain):
-        tried += _halving(_Trial.of(largest[-1]), moving)
+        tried += _halving(first[-1], moving)
     if (best := _quickest(tried)) and best.assembly_bytes:
         # The tiles may be tiny because the write buffer took the memory. Try a smaller buffer.
         tried += _halving(_Trial.of(replace(best, grid=Grid(domain, unit, unit, box))))

@@ -24,6 +24,9 @@ def build(executor: Executor, kernels: PassKernels, threads: int) -> dict[int, P
             raise
         return program
 
+    programs = {step: executor.program(k.source, k.name) for step, k in kernels.by_step.items()}
+    if all(program.is_built for program in programs.values()):
+        return programs
     with ThreadPoolExecutor(threads, "clstream-build") as pool:
         return dict(zip(kernels.by_step, pool.map(built, kernels.by_step.values()), strict=True))
 

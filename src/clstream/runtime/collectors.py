@@ -221,7 +221,7 @@ class Merging(Collector):
 
 def elements(raw: Bytes, region: Region, node: Node) -> NDArray[Any]:
     """Return the start of a buffer as a C array of `region`, or of its chunks if it is diced."""
-    shape = shape_of(region)
+    shape, dtype = shape_of(region), node.dtype
     if isinstance(node, Diced):
-        shape = (*node.counts(shape), prod(node.dicing.chunks))
-    return raw[: prod(shape) * node.dtype.itemsize].view(node.dtype).reshape(shape)
+        shape, dtype = (*node.counts(shape), *node.row.shape), node.row.base
+    return raw[: prod(shape) * dtype.itemsize].view(dtype).reshape(shape)

@@ -34,6 +34,7 @@ class IOPool:
     """
 
     def __init__(self, threads: int, listeners: Sequence[Listener]) -> None:
+        """With no threads, the caller does all the work itself."""
         self._threads, self._workers = threads, list[threading.Thread]()
         self._tasks: SimpleQueue[tuple[_Batch, Task] | None] = SimpleQueue()
         self._listeners = listeners
@@ -63,7 +64,10 @@ class IOPool:
         batch = _Batch(stage, tile, len(tasks))
         self._start_workers(len(tasks))
         for task in tasks:
-            self._tasks.put((batch, task))
+            if self._threads:
+                self._tasks.put((batch, task))
+            else:
+                self._timed(0, batch, task)
         if tasks:
             batch.ended.wait()
         self.check()
@@ -72,16 +76,11 @@ class IOPool:
 
     def together(self, jobs: Sequence[Callable[[], None]]) -> None:
         """Run each job in a thread of its own. A failure or an interrupt stops them all."""
-        # A thread whose start is interrupted is never joined, so each waits until all have started.
-        go = threading.Event()
-        with ThreadPoolExecutor(len(jobs), "clstream-slot") as threads:
-            try:
-                running = [threads.submit(self._guarded, job, go) for job in jobs]
-                go.set()
-                wait(running)
-            except BaseException as interrupt:
-                self._fail(interrupt)
-                go.set()
+        if self._threads:
+            self._in_threads(jobs)
+        else:
+            for job in jobs:
+                self._guarded(job)
         if self._failure:
             raise self._failure
 
@@ -101,6 +100,18 @@ class IOPool:
             yield
             self._changed.notify_all()
 
+    def _in_threads(self, jobs: Sequence[Callable[[], None]]) -> None:
+        # A thread whose start is interrupted is never joined, so each waits until all have started.
+        go = threading.Event()
+        with ThreadPoolExecutor(len(jobs), "clstream-slot", go.wait) as threads:
+            try:
+                running = [threads.submit(self._guarded, job) for job in jobs]
+                go.set()
+                wait(running)
+            except BaseException as interrupt:
+                self._fail(interrupt)
+                go.set()
+
     def _start_workers(self, wanted: int) -> None:
         with self._changed:
             for number in range(
@@ -114,15 +125,18 @@ class IOPool:
 
     def _work(self, number: int) -> None:
         for batch, task in iter(self._tasks.get, None):
-            start = time.perf_counter()
-            try:
-                self._perform(batch, task)
-            except BaseException as error:
-                self._fail(error)
-            batch.spans.append((number, start, time.perf_counter()))
-            if len(batch.spans) == batch.size:
-                batch.ended.set()
+            self._timed(number, batch, task)
             del task  # It holds a tile's memory.
+
+    def _timed(self, number: int, batch: _Batch, task: Task) -> None:
+        start = time.perf_counter()
+        try:
+            self._perform(batch, task)
+        except BaseException as error:
+            self._fail(error)
+        batch.spans.append((number, start, time.perf_counter()))
+        if len(batch.spans) == batch.size:
+            batch.ended.set()
 
     def _perform(self, batch: _Batch, task: Task) -> None:
         try:
@@ -131,9 +145,8 @@ class IOPool:
         except OSError as error:
             raise JobError(f"The {batch.stage} stage failed: {error}") from error
 
-    def _guarded(self, job: Callable[[], None], go: threading.Event) -> None:
+    def _guarded(self, job: Callable[[], None]) -> None:
         try:
-            go.wait()
             self.check()
             job()
         except BaseException as error:

@@ -19,6 +19,7 @@ from clstream.runtime.results import Target
 from clstream.runtime.resume.job_state import JobState
 from clstream.runtime.runner import Streamer
 from clstream.runtime.scheduler import PassInputs, stream
+from clstream.storage.io.cache import ChunkCache
 
 
 class LocalBackend:
@@ -36,12 +37,14 @@ class LocalBackend:
                 build(executor_for(self._device.handle), PassKernels(pass_), pass_.threads)
 
     def streamer(self, plan: ExecutionPlan, job_state: JobState, listener: Listener) -> Streamer:
+        kept = ChunkCache(max((sum(dict(p.in_memory).values()) for p in plan.passes), default=0))
+
         def run(
             pass_: Pass, region: Region, inputs: PassInputs, targets: Sequence[Target]
         ) -> PassFinished:
             collectors = [_collector(pass_, i, region, t, job_state) for i, t in enumerate(targets)]
             executor, keep = executor_for(self._device.handle), plan.device_bytes
-            return stream(pass_, region, inputs, collectors, executor, [listener], keep)
+            return stream(pass_, region, inputs, collectors, executor, [listener], keep, kept=kept)
 
         return run
 

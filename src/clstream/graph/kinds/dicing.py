@@ -1,17 +1,29 @@
-"""A result in the order in which a chunked sink encodes it."""
+"""These nodes put a result into the form in which a chunked sink stores it."""
 
+from functools import cached_property
 from math import prod
 from operator import mul
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
 
 from clstream.graph.io import Dicing
-from clstream.graph.nodes import Node, node_kind
-from clstream.graph.regions import Shape, ceil_div
+from clstream.graph.nodes import DType, Node, node_kind
+from clstream.graph.regions import Shape, ceil_div, rounded_up
+from clstream.units import KIB
+
+LANES = 64
+"""This many work-items encode a segment, each one stretch of it."""
+BATCH = 256
+"""This many work-items look for the matches of a segment, each at one position."""
+
+_SMALLEST_PLANE, _LARGEST_SEGMENT, _SHORTEST_STRETCH = 4 * KIB, 128 * KIB, 2 * KIB
+_LONGEST_MATCH, _STORED_HEADER, _WRAPPING = 258, 5, 24
 
 
 @node_kind("Diced", "dicing")
 class Diced(Node):
-    """Its input's whole chunks, one after another, with zeros past the array's edge."""
+    """This node has its input's whole chunks, one after another, with zeros past the edge."""
 
     dicing: Dicing
 
@@ -19,15 +31,74 @@ class Diced(Node):
 
     @property
     def work(self) -> int:
-        """None that a plan should weigh: it is added once the tiles are chosen."""
+        """A plan does not weigh it, because it is added once the tiles are chosen."""
         return 0
 
+    @property
+    def row(self) -> DType:
+        """The type of what its buffer holds for one chunk."""
+        return np.dtype((self.dtype, (prod(self.dicing.chunks),)))
+
     def counts(self, lengths: Shape) -> Shape:
-        """Of the chunks along each axis of a region."""
+        """Return the number of chunks along each axis of a region."""
         return tuple(map(ceil_div, lengths, self.dicing.chunks))
 
     def padded(self, lengths: Shape) -> Shape:
         return tuple(map(mul, self.counts(lengths), self.dicing.chunks))
 
     def buffer_bytes(self, lengths: Shape) -> int:
-        return prod(self.padded(lengths)) * self.dtype.itemsize
+        return prod(self.counts(lengths)) * self.row.itemsize
+
+
+class Segments(NamedTuple):
+    """This says how a chunk is divided for compression. Sizes are in bytes."""
+
+    chunk: int
+    plane: int
+    """No segment crosses from one plane of shuffled bytes to the next, as they are so unlike."""
+    in_plane: int
+    segment: int
+    stretch: int
+    block_room: int
+    """The most that a segment takes when it is compressed."""
+    stream_room: int
+    """The most that a chunk takes, with its size, its header and its checksum."""
+
+    @classmethod
+    def of(cls, chunk: int, planes: int) -> Self:
+        plane = chunk // planes if chunk // planes >= _SMALLEST_PLANE else chunk
+        in_plane = ceil_div(plane, _LARGEST_SEGMENT)
+        segment = ceil_div(plane, in_plane)
+        # A match ends with its stretch, so a stretch is made of the longest matches.
+        stretch = rounded_up(max(ceil_div(segment, LANES), _SHORTEST_STRETCH), _LONGEST_MATCH)
+        block_room = rounded_up(segment + _STORED_HEADER * ceil_div(segment, stretch), 8)
+        stream_room = chunk // plane * in_plane * block_room + _WRAPPING
+        return cls(chunk, plane, in_plane, segment, stretch, block_room, stream_room)
+
+    @property
+    def in_chunk(self) -> int:
+        return self.chunk // self.plane * self.in_plane
+
+
+@node_kind("Deflated", "dicing")
+class Deflated(Diced):
+    """This node has a room for each chunk of its input, which holds the chunk compressed."""
+
+    @cached_property
+    def segments(self) -> Segments:
+        size = self.dtype.itemsize
+        return Segments.of(prod(self.dicing.chunks) * size, size if self.dicing.shuffle else 1)
+
+    @property
+    def row(self) -> DType:
+        stream = np.uint8, (self.segments.stream_room - 4,)
+        return np.dtype(([("size", np.uint32), ("stream", stream)], (1,)))
+
+    def temporaries(self, lengths: Shape) -> dict[str, int]:
+        count, segments = prod(self.counts(lengths)), self.segments
+        return {
+            "chunks": count * segments.chunk + 16,  # Bytes are loaded in whole words.
+            "tokens": count * segments.chunk * 2,
+            "blocks": count * segments.in_chunk * segments.block_room,
+            "summaries": count * segments.in_chunk * 8,
+        }

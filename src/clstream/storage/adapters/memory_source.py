@@ -68,7 +68,8 @@ def memory_source(
         original, array = array, np.empty(array.shape, dtype)
         deliver(original, array)
         array.flags.writeable = False
-        token = f"{dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()[:32]}"
+        digest = hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()
+        token = f"{dtype}{array.shape}{digest[:32]}"
     fields: dict[str, Any] = {
         "name": str(files[0]) if files else name,
         "shape": array.shape,

@@ -1,4 +1,4 @@
-"""The stored form of each HDF5 filter, in terms of library codecs that release the GIL.
+"""The stored form of each filter of HDF5 and Zarr, in terms of codecs that release the GIL.
 
 A decoder returns the decoded bytes, which it puts in `out` unless they are part of its input. An
 encoder may use `out`, which has `room_for` the data.
@@ -32,8 +32,9 @@ def room_for(size: int) -> int:
     return size + size // 64 + 1024
 
 
-def gzip_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
-    return _filled(_library().deflate_decode(data, out=out), out)
+def gzip_decode(data: Bytes, settings: Settings, out: Bytes, as_file: bool = False) -> Bytes:
+    decode = _library().gzip_decode if as_file else _library().deflate_decode
+    return _filled(decode(data, out=out), out)
 
 
 def gzip_encode(data: Bytes, settings: Settings, out: Bytes, as_file: bool = False) -> Bytes:
@@ -90,6 +91,13 @@ def fletcher32_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     return body
 
 
+def crc32c_decode(data: Bytes) -> Bytes:
+    """Check and remove Zarr's checksum."""
+    from numcodecs import CRC32C  # type: ignore[import-untyped]
+
+    return _bytes(CRC32C(location="end").decode(data))
+
+
 def lzf_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     return _filled(_library().lzf_decode(data, out=out), out)
 
@@ -129,6 +137,11 @@ def blosc_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
 def lz4_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     list(_blocks(data, _block_size(data, len(out)), len(out)))
     return _filled(_library().lz4h5_decode(data, out=out), out)
+
+
+def sized_lz4_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
+    """Decode Zarr's form of LZ4, which is one block after its size."""
+    return _filled(_library().lz4_decode(data, header=True, out=out), out)
 
 
 def lz4_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:

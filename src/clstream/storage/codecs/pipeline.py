@@ -1,6 +1,6 @@
 """HDF5 filter pipelines, run outside h5py's lock and the interpreter's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -59,6 +59,7 @@ class Pipeline:
 
     filters: tuple[Filter, ...]
     chunk_bytes: int
+    itemsize: int = 1
 
     @classmethod
     def of(cls, dataset: "h5py.Dataset") -> "Pipeline | None":
@@ -68,7 +69,7 @@ class Pipeline:
         compressors = sum(number not in (SHUFFLE, FLETCHER32) for number, _ in found)
         if compressors > 1 or not all(map(_is_fast, found)):
             return None
-        return cls(found, prod(dataset.chunks) * dataset.dtype.itemsize)
+        return cls(found, prod(dataset.chunks) * dataset.dtype.itemsize, dataset.dtype.itemsize)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -78,18 +79,14 @@ class Pipeline:
         """Decode a chunk into memory of its own. Raise ValueError if it is damaged."""
         return self._decode(stored, filter_mask, chunk_memory(self.chunk_bytes))
 
-    def decode_all(self, stored: Sequence[Bytes]) -> Bytes:
-        """Decode chunks that every filter was applied to, into the rows of a new array."""
-        size, (first, settings) = len(stored) * self.chunk_bytes, self.filters[0]
-        result = chunk_memory(size).reshape(len(stored), -1)
-        if first != SHUFFLE:
-            for data, row in zip(stored, result, strict=True):
-                self._decode(data, 0, row)
-            return result
-        shuffled = temporary("rows", size).reshape(result.shape)
-        for data, row in zip(stored, shuffled, strict=True):
-            self._decode(data, _SKIP_FIRST, row)
-        return filters.shuffle_decode(shuffled, settings, result)
+    @property
+    def shuffles(self) -> bool:
+        """Whether its first step is a shuffle of whole elements."""
+        return self.filters[:1] == (Filter(SHUFFLE, (self.itemsize,)),)
+
+    def decode_into(self, stored: Bytes, row: Bytes) -> None:
+        """Decode a chunk that every filter was applied to. If it `shuffles`, it stays shuffled."""
+        self._decode(stored, _SKIP_FIRST * self.shuffles, row)
 
     def encode(self, chunk: NDArray[Any], out: Bytes) -> Bytes:
         """Apply every filter to a whole contiguous chunk, and return its stored form.

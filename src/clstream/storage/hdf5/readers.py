@@ -1,6 +1,6 @@
 """Reading HDF5 datasets. h5py has one lock for all threads, so it does as little as possible."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream.errors import JobError
-from clstream.graph.io import Cache, Reader, Task
+from clstream.graph.io import Cache, Dicing, Reader, Task
 from clstream.graph.regions import Region, Shape, chunk_boxes, shape_of, show_region, slices
 from clstream.storage.codecs.filters import SizeError
 from clstream.storage.codecs.pipeline import FLETCHER32, Pipeline
@@ -18,7 +18,7 @@ from clstream.storage.hdf5.files import DAMAGE
 from clstream.storage.hdf5.index import ChunkIndex, Handle
 from clstream.storage.io import raw
 from clstream.storage.io.buffers import Bytes, view
-from clstream.storage.io.bundles import BundleReader
+from clstream.storage.io.diced import DicedChunks
 from clstream.storage.io.raw import Piece, RawLayout
 from clstream.storage.io.readers import (
     ChunkReader,
@@ -78,9 +78,8 @@ class Storage:
             partial(self._decoded, handle, chunks.stored),
             lambda place: None if offsets.item(place) else self.fill,
         )
-        if (length := cache.bundles.get(key, 1)) == 1:
-            return single
-        return BundleReader(single, self.chunks, self.dtype, length, chunks.bundle)
+        dicing = Dicing(self.chunks, self.pipeline.shuffles)
+        return DicedChunks(single, dicing, self.dtype, chunks.decode)
 
     def _decoded(self, handle: Handle, stored: Stored, place: Index) -> NDArray[Any]:
         pipeline = self.pipeline
@@ -154,20 +153,22 @@ class _IndexedChunks:
             raise self.storage.damaged(place, "it lies past the end of the file")
         return mask, self._read([(offset, size)])[0]
 
-    def bundle(self, places: list[Index]) -> NDArray[Any] | None:
-        """Decode chunks together. Return None if one is absent, damaged or perhaps unfiltered."""
-        extents = []
-        for offset, size, mask in map(self.index.item, places):
+    def decode(self, places: Sequence[Index], rows: Bytes) -> list[int]:
+        """Decode chunks into rows. Return those that are absent, damaged or perhaps unfiltered."""
+        extents, left = {}, []
+        for number, (offset, size, mask) in enumerate(map(self.index.item, places)):
             is_stored = offset and 0 < size <= self.file.size - offset
             if mask or not is_stored or size == self.pipeline.chunk_bytes:
-                return None
-            extents.append((offset, size))
-        stored = self._read(extents)
-        try:
-            rows = self.pipeline.decode_all(stored)
-        except ValueError:
-            return None
-        return rows.view(self.storage.dtype).reshape(-1, *self.storage.chunks)
+                left.append(number)
+            else:
+                extents[number] = offset, size
+        stored = self._read(list(extents.values())) if extents else []
+        for number, data in zip(extents, stored, strict=True):
+            try:
+                self.pipeline.decode_into(data, rows[number])
+            except ValueError:
+                left.append(number)
+        return left
 
     def _read(self, extents: list[tuple[int, int]]) -> list[Bytes]:
         with self.files.raw(self.file) as opened:

@@ -248,7 +248,9 @@ def hdf5_sink(path: Path, inner: str, settings: OutputSettings) -> Hdf5Sink:
     # HDF5 has no chunks for a single number, and an empty array has no use for them.
     if (settings.chunks or settings.compression) and settings.shape and prod(settings.shape):
         chunks = tuple(map(min, settings.chosen_chunks(), settings.shape))
-        dicing = Dicing(chunks, any(step.number == SHUFFLE for step in _filters(settings)))
+        shuffle = any(step.number == SHUFFLE for step in _filters(settings))
+        deflates = settings.compression and settings.compression.suits_device
+        dicing = Dicing(chunks, shuffle, "zlib" if deflates else None)
         route = f"chunks of {show_shape(chunks)}, {settings.compression or 'uncompressed'}"
     return Hdf5Sink(
         name=settings.name,

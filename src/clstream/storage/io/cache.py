@@ -76,3 +76,7 @@ class ChunkCache(LRUCache[NDArray[Any]]):
     def __init__(self, capacity: int, bundles: Mapping[str, int] | None = None) -> None:
         super().__init__(capacity, lambda chunk: chunk.nbytes)
         self.bundles = bundles or {}
+
+    def add_decodes(self, count: int) -> None:
+        with self._lock:
+            self.decodes += count

@@ -59,7 +59,8 @@ class Chunking:
 
     def batches(self, region: Region, tile: NDArray[Any]) -> list[Region]:
         """Group the chunks of a tile's region into boxes, one for each task."""
-        each = chunks_in_a_task(prod(self.chunks) * tile.itemsize, tile.nbytes)
+        size = tile.itemsize * (1 if is_deflated(tile) else prod(self.chunks))
+        each = chunks_in_a_task(size, tile.nbytes)
         counts = tuple(map(ceil_div, shape_of(region), self.chunks))
         axes = zip(region, counts, self.chunks, strict=True)
         covered = tuple(range(span.start, span.start + n * size) for span, n, size in axes)
@@ -71,6 +72,9 @@ class Chunking:
         if data.ndim > len(region):
             grid = data[chunk_slices(batch, region, self.chunks)]
             rows = [grid[place] for place in np.ndindex(grid.shape[:-1])]
+            if is_deflated(data):
+                streams = (row["stream"][0, : row["size"][0]].data for row in rows)
+                return dict(zip(cut(batch, self.chunks), streams, strict=True))
             codec = self.diced_codec or self.codec
         else:
             rows, codec = _as_rows(part_of(data, inside, region), batch, self.chunks), self.codec
@@ -80,6 +84,11 @@ class Chunking:
             kept = size_of(chunk if self.padded else overlap(chunk, inside))
             encoded[chunk] = codec(row[:kept], out).data
         return encoded
+
+
+def is_deflated(tile: NDArray[Any]) -> bool:
+    """Return whether the device has compressed the chunks of a tile."""
+    return bool(tile.dtype.names)
 
 
 def _as_rows(values: NDArray[Any], batch: Region, chunks: Shape) -> list[NDArray[Any]]:

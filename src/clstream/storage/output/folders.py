@@ -127,7 +127,10 @@ def stamp_of(file: Path) -> tuple[int, int]:
 
 
 class FolderWriter(ABC):
-    """Files appear by renaming, so writing one twice, even at the same time, is harmless."""
+    """A file that exists is replaced by renaming, so writing one twice at once is harmless.
+
+    A new one is written in place, because a file system renames only one file at a time.
+    """
 
     def __init__(self, part: FolderPart, sync: bool) -> None:
         self._files = part
@@ -150,19 +153,35 @@ class FolderWriter(ABC):
         pass
 
     def _put(self, unit: Region, pieces: Sequence[bytes | memoryview]) -> None:
-        path, draft = self._files.file(unit), self._files.drafts / uuid4().hex
+        path = self._files.file(unit)
         with writing(path):
-            with draft.open("xb") as file:
-                file.writelines(pieces)
             try:
-                draft.replace(path)
-            except FileNotFoundError:
-                path.parent.mkdir(parents=True, exist_ok=True)
+                self._create(path, pieces)
+            except FileExistsError:
+                self._create(draft := self._files.drafts / uuid4().hex, pieces)
                 draft.replace(path)
         head = b"".join([piece[:_END_BYTES] for piece in pieces])[:_END_BYTES]
         tail = b"".join([piece[-_END_BYTES:] for piece in pieces])[-_END_BYTES:]
         self._written[self._files.number(unit)] = zlib.crc32(head + tail), sum(map(len, pieces))
         self._unsynced.append(path)
+
+    def _create(self, path: Path, pieces: Sequence[bytes | memoryview]) -> None:
+        try:
+            _write_new(path, pieces)
+        except FileNotFoundError:
+            if not self._files.drafts.is_dir():  # Another attempt has taken over.
+                raise
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _write_new(path, pieces)
+
+
+def _write_new(path: Path, pieces: Sequence[bytes | memoryview]) -> None:
+    """Write a file that must not exist. This takes fewer system calls than `open` does."""
+    with descriptor(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as fd:
+        for piece in pieces:
+            rest = memoryview(piece)
+            while rest:
+                rest = rest[os.write(fd, rest) :]
 
 
 def sync_files(files: list[Path], top: Path) -> None:

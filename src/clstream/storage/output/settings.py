@@ -69,6 +69,11 @@ class Compression(NamedTuple):
         shuffling = [Filter(pipeline.SHUFFLE, (itemsize,))] * (self.shuffle and itemsize > 1)
         return (*shuffling, Filter(number, (level,)))
 
+    @property
+    def suits_device(self) -> bool:
+        """Whether the device's own compressor packs as tightly as this setting asks."""
+        return self[:2] == ("gzip", 1)
+
     def __str__(self) -> str:
         return self.name if self.level is None else f"{self.name} {self.level}"
 

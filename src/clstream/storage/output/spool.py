@@ -20,7 +20,7 @@ from clstream.graph.regions import Region, chunks_touching
 from clstream.storage.io.raw import RawFile, read_into, write_from
 from clstream.storage.io.samples import Extent, spread
 from clstream.storage.output.base import ChunkRecords, ChunkTable, Part
-from clstream.storage.output.chunking import Chunking
+from clstream.storage.output.chunking import Chunking, is_deflated
 from clstream.storage.output.disk import descriptor, writing
 from clstream.units import MIB
 
@@ -112,7 +112,9 @@ class SpoolWriter:
 
     def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
         batches = self._chunking.batches(region, data)
-        return [partial(self._store, batch, region, data) for batch in batches]
+        # A file takes one write at a time, so threads help only if there is something to encode.
+        groups = [batches] if is_deflated(data) else [[batch] for batch in batches]
+        return [partial(self._store, group, region, data) for group in groups]
 
     def chunk_records(self, region: Region) -> ChunkRecords:
         numbers = map(self._chunking.number, chunks_touching(region, self._chunking.chunks))
@@ -124,13 +126,14 @@ class SpoolWriter:
     def close(self) -> None:
         self._tail.close()
 
-    def _store(self, batch: Region, region: Region, data: NDArray[Any]) -> None:
-        encoded = self._chunking.encode(batch, region, data)
-        address = self._tail.claim(sum(map(len, encoded.values())))
-        write_from(self._tail.file, address, list(encoded.values()))
-        for chunk, stored in encoded.items():
-            self._written[self._chunking.number(chunk)] = address, len(stored)
-            address += len(stored)
+    def _store(self, batches: list[Region], region: Region, data: NDArray[Any]) -> None:
+        for batch in batches:
+            encoded = self._chunking.encode(batch, region, data)
+            address = self._tail.claim(sum(map(len, encoded.values())))
+            write_from(self._tail.file, address, list(encoded.values()))
+            for chunk, stored in encoded.items():
+                self._written[self._chunking.number(chunk)] = address, len(stored)
+                address += len(stored)
 
 
 def check_chunk_table(path: Path, chunk_table: ChunkTable) -> None:

@@ -200,17 +200,22 @@ class FramesPart(FolderPart):
 
 
 class FramesWriter(FolderWriter):
-    """This writer encodes each frame in memory, and then stores it as one file."""
+    """This writer stores each frame as one file. Uncompressed ones differ only in their values."""
 
     def __init__(self, part: FramesPart, sync: bool) -> None:
         super().__init__(part, sync)
         self._part = part
+        self._around = None if part.sink.settings.compression else _around_values(part)
 
     def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
         units = [(range(index, index + 1), *region[1:]) for index in region[0]]
         return [partial(self._store, *frame) for frame in zip(units, data, strict=True)]
 
     def _store(self, unit: Region, frame: NDArray[Any]) -> None:
+        if self._around:
+            head, tail = self._around
+            self._put(unit, [head, frame.reshape(-1).view(np.uint8).data, tail])
+            return
         sink, encoded = self._part.sink, io.BytesIO()
         compression = sink.settings.compression
         write_tiff(
@@ -221,7 +226,14 @@ class FramesWriter(FolderWriter):
             compressionargs=compression and {"level": compression.level},
             maxworkers=1,
         )
-        self._put(unit, [encoded.getvalue()])
+        self._put(unit, [encoded.getbuffer()])
+
+
+def _around_values(part: FramesPart) -> tuple[bytes, bytes]:
+    """Return the bytes before and after the values of an uncompressed frame."""
+    file, description = io.BytesIO(), part.sink.description
+    start, size = write_tiff(file, None, description, part.provenance, returnoffset=True)
+    return bytes(file.getbuffer()[:start]), bytes(file.getbuffer()[start + size :])
 
 
 def _digits(frames: int) -> int:

@@ -1,30 +1,26 @@
-"""This module fetches a Zarr array's chunks from a server, many at once. zarr decodes them."""
+"""This module fetches a Zarr array's chunks from a server, many at once."""
 
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from math import prod
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clstream.graph.io import TASK_BYTES
-from clstream.graph.regions import Shape
-from clstream.storage.extras import require
 from clstream.storage.io.cache import LRUCache
 from clstream.storage.io.readers import Index
 from clstream.storage.io.server import Reply, RequestError, Server
-from clstream.storage.zarr import quirks
+from clstream.storage.zarr.chunk_format import ChunkFormat
 from clstream.units import KIB, MIB
 
 T = TypeVar("T")
 Stored = dict[Index, memoryview]
 """This has the encoded bytes of chunks. A chunk that was never written is left out."""
 
-_NOT_WRITTEN = 2**64 - 1
 # Reading past this many bytes takes about as long as another request.
 _WIDEST_GAP = MIB
 _REQUESTS_AT_ONCE = 64
@@ -49,35 +45,15 @@ class RemoteChunks:
         """With `versions`, a file that is no longer as it was listed is an error."""
         self._server, self._folder, self._versions = server, folder, versions
         self._requests = ThreadPoolExecutor(_REQUESTS_AT_ONCE, "clstream-request")
-        array = _described(metadata)
-        self._name_of = array.metadata.encode_chunk_key
+        self.format = ChunkFormat(metadata)
         self._indexes = LRUCache[_ShardIndex](16 * MIB, lambda index: index.places.nbytes + KIB)
-        self.is_sharded = bool(array.shards)
-        self._in_a_file: Shape = (1,) * array.ndim
-        if array.shards:
-            sharding = metadata["codecs"][0]["configuration"]
-            self._in_a_file = tuple(n // m for n, m in zip(array.shards, array.chunks, strict=True))
-            numbers = {"data_type": "uint64", "fill_value": 0, "codecs": sharding["index_codecs"]}
-            self._index_format = _one_chunk(metadata | numbers, (*self._in_a_file, 2))
-            checksums = sum(
-                codec.to_dict()["name"] == "crc32c" for codec in self._index_format.codecs
-            )
-            size = 16 * prod(self._in_a_file) + 4 * checksums
-            is_first = sharding.get("index_location") == "start"
-            self._index_part = range(size) if is_first else range(-size, 0)
-            metadata = metadata | {"codecs": sharding["codecs"]}
-        self._format = _one_chunk(metadata, array.chunks)
-
-    def file_of(self, place: Index) -> Index:
-        """Return the place of the shard that holds a chunk, or else of the chunk itself."""
-        return tuple(index // count for index, count in zip(place, self._in_a_file, strict=True))
 
     def fetch(self, places: list[Index]) -> Stored:
-        if not self.is_sharded:
+        if not self.format.is_sharded:
             return self._gathered(partial(self._whole, place) for place in places)
         shards = defaultdict(list)
         for place in places:
-            shards[self.file_of(place)].append(place)
+            shards[self.format.file_of(place)].append(place)
         indexes = self._gathered(partial(self._cached_index, shard) for shard in shards)
         # The gaps together then take no more memory than the chunks may.
         gap = min(_WIDEST_GAP, TASK_BYTES // max(1, len(places)))
@@ -85,12 +61,12 @@ class RemoteChunks:
             partial(self._run, shard, index.version, run)
             for shard, index in indexes.items()
             if index.places.size
-            for run in _runs(self._spans(index, shards[shard]), gap)
+            for run in _runs(self.format.spans(index.places, shards[shard]), gap)
         )
 
     def decode(self, data: memoryview | None) -> NDArray[Any]:
         """Return a whole chunk. With no data, it holds the fill value."""
-        return _decoded(self._format, data)
+        return self.format.codecs.decode(None if data is None else np.frombuffer(data, np.uint8))
 
     def _whole(self, place: Index) -> Stored:
         reply = self._get(place)
@@ -100,18 +76,9 @@ class RemoteChunks:
         return {shard: self._indexes.get(shard, partial(self._index, shard))}
 
     def _index(self, shard: Index) -> _ShardIndex:
-        if (reply := self._get(shard, self._index_part)) is None:
+        if (reply := self._get(shard, self.format.index_part)) is None:
             return _ShardIndex(np.empty(0, np.uint64), "")
-        return _ShardIndex(_decoded(self._index_format, reply.data), reply.version)
-
-    def _spans(self, index: _ShardIndex, places: list[Index]) -> dict[Index, range]:
-        spans = {}
-        for place in places:
-            within = tuple(at % count for at, count in zip(place, self._in_a_file, strict=True))
-            start, length = index.places[within].tolist()
-            if (start, length) != (_NOT_WRITTEN, _NOT_WRITTEN):
-                spans[place] = range(start, start + length)
-        return spans
+        return _ShardIndex(self.format.index(np.frombuffer(reply.data, np.uint8)), reply.version)
 
     def _run(self, shard: Index, version: str, spans: dict[Index, range]) -> Stored:
         start = min(span.start for span in spans.values())
@@ -128,7 +95,7 @@ class RemoteChunks:
         return reply
 
     def _key(self, file: Index) -> str:
-        return posixpath.join(self._folder, self._name_of(file))
+        return posixpath.join(self._folder, self.format.name_of(file))
 
     def _changed(self, file: Index) -> RequestError:
         return RequestError(
@@ -155,28 +122,3 @@ def _runs(spans: dict[Index, range], gap: int) -> list[dict[Index, range]]:
         runs[-1][place] = span
         end = max(end, span.stop)
     return runs
-
-
-def _described(metadata: dict[str, Any]) -> Any:
-    zarr = require("zarr", "zarr")
-    quirks.register_codecs(metadata)
-    return zarr.Array.from_dict(zarr.storage.StorePath(zarr.storage.MemoryStore()), metadata)
-
-
-def _one_chunk(metadata: dict[str, Any], shape: Shape) -> Any:
-    """Return zarr's description of an array that is a single chunk of this shape."""
-    grid = {"name": "regular", "configuration": {"chunk_shape": shape}}
-    version_3 = {"chunk_grid": grid, "dimension_names": None} if "chunk_grid" in metadata else {}
-    return _described(metadata | version_3 | {"shape": shape}).metadata
-
-
-def _decoded(one_chunk: Any, data: memoryview | None) -> NDArray[Any]:
-    zarr = require("zarr", "zarr")
-    files = {}
-    if data is not None:
-        if not data:
-            raise ValueError("it is empty")
-        key = one_chunk.encode_chunk_key((0,) * one_chunk.ndim)
-        files[key] = require("zarr.buffer.cpu", "zarr").Buffer.from_bytes(data)
-    path = zarr.storage.StorePath(zarr.storage.MemoryStore(files))
-    return np.asarray(zarr.Array(zarr.AsyncArray(one_chunk, path))[...])

@@ -63,8 +63,8 @@ class RemoteReader:
 
     def read(self, region: Region, out: NDArray[Any]) -> list[Task]:
         parts = shares(region, regular_edges(self._source.shape, self._shape))
-        parts.sort(key=lambda share: self._chunks.file_of(share.place))
-        most = _MOST_FROM_SHARDS if self._chunks.is_sharded else MOST_IN_A_TASK
+        parts.sort(key=lambda share: self._chunks.format.file_of(share.place))
+        most = _MOST_FROM_SHARDS if self._chunks.format.is_sharded else MOST_IN_A_TASK
         each = max(1, min(TASK_BYTES // max(1, self._source.chunk_bytes), most))
         return [
             partial(self._copy, parts[at : at + each], out) for at in range(0, len(parts), each)

@@ -253,7 +253,7 @@ def zarr_sink(
                 f"{show_shape(chunks)}. Make each length a multiple of the chunk's."
             )
         route = f"Zarr v3, chunks of {show_shape(chunks)} in shards of {show_shape(shards)}"
-    inner = "/".join(names)
+    inner, deflates = "/".join(names), settings.compression and settings.compression.suits_device
     unit = tuple(
         min(size, max(n, 1)) for size, n in zip(shards or chunks, settings.shape, strict=True)
     )
@@ -264,7 +264,7 @@ def zarr_sink(
         token=settings.token(store, inner, chunks, shards, version),
         route=f"{route}, {settings.compression or 'uncompressed'}",
         unit=unit or None,
-        dicing=Dicing(chunks, shuffle=False) if unit else None,
+        dicing=Dicing(chunks, False, "gzip" if deflates else None) if unit else None,
         path=store,
         inner=inner,
         settings=settings,

@@ -1,4 +1,4 @@
-"""Zarr arrays, v2 and v3, as sources. The zarr library decodes their chunks."""
+"""This module describes Zarr arrays, of versions 2 and 3, as sources."""
 
 import base64
 import hashlib
@@ -19,10 +19,11 @@ from numpy.typing import NDArray
 
 from clstream.errors import ClstreamWarning, InputError, JobError
 from clstream.graph.dims import Dimension, Dims
-from clstream.graph.io import Cache, Reader, Source
+from clstream.graph.io import Cache, Dicing, Reader, Source
 from clstream.graph.regions import ceil_div, show_region, slices
 from clstream.storage.adapters.open_arrays import file_of
 from clstream.storage.extras import require
+from clstream.storage.io.diced import DicedChunks
 from clstream.storage.io.readers import ChunkReader, Index, chunk_region, regular_edges
 from clstream.storage.io.server import RefusedError, RequestError
 from clstream.storage.io.versions import FileVersion, OpenFiles, changed, size_and_time, token_of
@@ -45,6 +46,8 @@ from clstream.storage.zarr.catalogue import (
     location_of,
     open_node,
 )
+from clstream.storage.zarr.chunk_format import ChunkFormat
+from clstream.storage.zarr.local_chunks import LocalChunks
 from clstream.storage.zarr.remote_chunks import RemoteChunks
 from clstream.storage.zarr.remote_path import Folder, RemotePath
 from clstream.storage.zarr.remote_source import RemoteSource
@@ -57,12 +60,21 @@ class ZarrSource(Source):
     array: Any
     """It holds no handle, and pickles as its store's address."""
     versions: tuple[FileVersion, ...] = ()
+    chunk_format: ChunkFormat | None = None
+    """It is None if only the zarr library can decode the chunks."""
 
     @contextmanager
     def open(self, cache: Cache) -> Iterator[Reader]:
         with OpenFiles(*self.versions):
             edges = regular_edges(self.shape, self.array.chunks)
-            yield ChunkReader(cache, self.token, edges, self._decoded)
+            single = ChunkReader(cache, self.token, edges, self._decoded)
+            if not self.chunk_format:
+                yield single
+                return
+            fill = self.array.fill_value
+            chunks = LocalChunks(self.files[0], self.chunk_format, 0 if fill is None else fill)
+            dicing, stored = Dicing(self.array.chunks, False), self.chunk_format.codecs.dtype
+            yield DicedChunks(single, dicing, stored, chunks.decode)
 
     def check_unchanged(self) -> None:
         for folder in self.files:
@@ -114,8 +126,13 @@ def zarr_entries(path: Folder, inner: str = "/") -> list[Entry]:
 def _in_folder(name: str, array: Any, folder: Path) -> ZarrSource:
     metadata = [folder / file for file in (*ZARR_METADATA, ".zattrs")]
     dims = _dims(array, lambda sibling: open_node(folder.parent / sibling))
+    fields = _described(name, array)
+    chunk_format = array.ndim and array.size and ChunkFormat(quirks.metadata_of(folder))
+    if chunk_format and chunk_format.codecs.is_known:
+        dicing = Dicing(array.chunks, False) if chunk_format.codecs.dtype.isnative else None
+        fields |= {"chunk_format": chunk_format, "can_bundle": True, "dicing": dicing}
     return ZarrSource(
-        **_described(name, array),
+        **fields,
         token=_contents(folder),
         files=(folder,),
         dims=multiscales.level_dims(name, folder, array.shape, dims),

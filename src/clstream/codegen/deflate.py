@@ -1,0 +1,47 @@
+"""These kernels cut a result into chunks, and compress each into a zlib or gzip stream."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+from clstream.codegen import text
+from clstream.codegen.dicing import DiceKernel
+from clstream.codegen.kernel import Arguments, Command, KernelContext, Launch, packed
+from clstream.codegen.placement import Placed
+from clstream.graph.kinds.dicing import BATCH, LANES, Deflated
+from clstream.graph.regions import shape_of
+
+_HEADS = {"zlib": b"\x78\x01", "gzip": b"\x1f\x8b\x08\0\0\0\0\0\x04\xff"}
+_OPERATIONS_A_BYTE = 32
+
+
+class DeflateKernel(DiceKernel):
+    """Sizes are arguments, so one program serves all chunks and all types of a size."""
+
+    def __init__(self, context: KernelContext, node: Deflated) -> None:
+        super().__init__(context, node)
+        (chunks, _, wrapper), segments = node.dicing, node.segments
+        assert wrapper
+        values = {"wrapper": wrapper, "head": _HEADS[wrapper], "batch": BATCH, "lanes": LANES}
+        self.source += "\n" + text.render("deflate.cl", **values)
+        lengths = [1, 1, *(length for length in chunks if length > 1)]
+        element = 1 if node.dicing.shuffle else node.dtype.itemsize
+        usual = element, element * lengths[-1], element * prod(lengths[-2:])
+        self._segments, self._division = segments, packed(*segments, *usual)
+
+    def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
+        names = "chunks", "tokens", "blocks", "summaries"
+        chunks, tokens, blocks, summaries = map(out.temporary, names)
+        count = prod(self._node.counts(shape_of(out.region))) * self._segments.in_chunk
+
+        def launch(function: str, group: int, buffers: Arguments) -> Launch:
+            work = _OPERATIONS_A_BYTE * self._segments.segment // group + 1
+            size = count * group, 1, 1
+            return Launch([self._division, *buffers], size, work, (group, 1, 1), function)
+
+        return [
+            self.dicing(out, operands[0], chunks),
+            launch("find_matches", BATCH, [chunks, tokens]),
+            launch("encode_blocks", LANES, [chunks, tokens, blocks, summaries]),
+            launch("join_blocks", BATCH, [blocks, summaries, out.buffer]),
+        ]

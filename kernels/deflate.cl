@@ -9,8 +9,9 @@ typedef struct {
     uint usual[3];
 } division;
 
-enum { BATCH = {{ batch }}, LANES = {{ lanes }}, HASH_BITS = 13, WINDOW = 32768, HISTORY = 16384 };
-enum { SAMPLE = 17, MATCH_BITS = 9 };
+enum { LANES = {{ lanes }}, HASH_BITS = 14, WINDOW = 32768 };
+// A match takes about this many bits, and as many more as its distance has.
+enum { MATCH_BITS = 5 };
 
 typedef struct { uint chunk, start, stop; } segment;
 
@@ -29,39 +30,44 @@ ulong eight_at(__global const ulong *words, uint at) {
 % include "checksums.cl"
 % include "huffman.cl"
 
-uint hash(uint four) { return four * 2654435761u >> (32 - HASH_BITS); }
+// The table has the last 16 bits of a position for each hash, two in a word. Of the positions in a
+// batch that have one hash, the first stays. `seen` is what the word held before the batch.
+void insert(__local uint *word, uint shift, uint seen, uint first, uint at) {
+    while ((ushort)((seen >> shift) - first) > at - first) {
+        const uint wanted = (seen & ~(65535u << shift)) | (at & 65535) << shift;
+        const uint found = atomic_cmpxchg(word, seen, wanted);
+        seen = found == seen ? wanted : found;
+    }
+}
 
-// Of the positions with one hash, the table keeps the first one of the latest batch.
-uint priority(const segment s, uint at) { return (at - s.start + HISTORY + BATCH) ^ (BATCH - 1); }
-
+// Return the distance to an entry of the table if the same four bytes lie there, and else 0.
 uint distance_to(__global const ulong *words, const segment s, uint at, uint entry) {
-    const uint distance = at - (s.start - HISTORY - BATCH + (entry ^ (BATCH - 1)));
-    const bool is_near = entry && distance - 1 < WINDOW;
+    const uint distance = (ushort)(at - entry);
+    const bool is_near = distance - 1 < min(at - s.chunk, (uint)WINDOW);
     return is_near && (uint)eight_at(words, at - distance) == (uint)eight_at(words, at) ? distance : 0;
 }
 
 // For each position, find a distance at which the same four bytes lie, or else 0.
-__kernel __attribute__((reqd_work_group_size(BATCH, 1, 1))) void find_matches(
+__kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void find_matches(
     const division d, __global const ulong *restrict words, __global ushort *restrict distances
 ) {
-    __local uint table[1 << HASH_BITS];
+    __local uint table[1 << (HASH_BITS - 1)];
     const uint lane = get_local_id(0);
-    const segment s = segment_at(d, get_global_id(0) / BATCH);
-    for (uint n = lane; n < 1 << HASH_BITS; n += BATCH) table[n] = 0;
+    const segment s = segment_at(d, get_global_id(0) / LANES);
+    for (uint n = lane; n < 1 << (HASH_BITS - 1); n += LANES) table[n] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (uint at = s.start - min(s.start - s.chunk, (uint)HISTORY) + lane; at < s.start; at += BATCH)
-        atomic_max(table + hash(eight_at(words, at)), priority(s, at));
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (uint first = s.start; first < s.stop; first += BATCH) {
+    for (uint first = s.start - min(s.start - s.chunk, (uint)WINDOW); first < s.stop; first += LANES) {
         const uint at = min(first + lane, s.stop - 1), four = eight_at(words, at);
         const bool is_run = at > s.chunk && (uint)eight_at(words, at - 1) == four;
-        const uint earlier = table[hash(four)];
+        const uint hash = four * 2654435761u >> (32 - HASH_BITS), shift = hash % 2 * 16;
+        const uint earlier = table[hash / 2];
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (!is_run) atomic_max(table + hash(four), priority(s, at));
+        if (!is_run) insert(table + hash / 2, shift, earlier, first, at);
         barrier(CLK_LOCAL_MEM_FENCE);
-        uint distance = is_run ? 1 : distance_to(words, s, at, table[hash(four)]);
-        if (!distance) distance = distance_to(words, s, at, earlier);
-        if (first + lane < s.stop) distances[at] = distance;
+        if (at >= s.start && at == first + lane) {
+            const uint nearest = is_run ? 1 : distance_to(words, s, at, table[hash / 2] >> shift);
+            distances[at] = nearest ? nearest : distance_to(words, s, at, earlier >> shift);
+        }
     }
 }
 
@@ -73,12 +79,12 @@ uint match_length(__global const ulong *words, uint at, uint distance, uint most
     return most;
 }
 
-// The whole group estimates the bits of each literal, from one byte in SAMPLE.
+// The whole group estimates the bits of each literal, from a sample of the bytes.
 void estimate_costs(__global const uchar *bytes, const segment s, __local uint *counts, __local uchar *costs) {
-    const uint lane = get_local_id(0), samples = (s.stop - s.start) / SAMPLE + 1;
+    const uint lane = get_local_id(0), step = 17, samples = (s.stop - s.start) / step + 1;
     for (uint n = lane; n < 256; n += LANES) counts[n] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (uint at = s.start + lane * SAMPLE; at < s.stop; at += LANES * SAMPLE) atomic_inc(counts + bytes[at]);
+    for (uint at = s.start + lane * step; at < s.stop; at += LANES * step) atomic_inc(counts + bytes[at]);
     barrier(CLK_LOCAL_MEM_FENCE);
     for (uint n = lane; n < 256; n += LANES) costs[n] = 32 - clz(samples / (counts[n] + 1) | 1);
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -197,11 +203,11 @@ __constant uchar HEAD[] = { {{- head | join(", ") -}} };
 void put_word(__global uchar *at, uint word) { vstore4(as_uchar4(word), 0, at); }
 
 // Join the blocks of each chunk. A chunk's room starts with the size of its stream.
-__kernel __attribute__((reqd_work_group_size(BATCH, 1, 1))) void join_blocks(
+__kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void join_blocks(
     const division d, __global const uchar *restrict blocks,
     __global const uint2 *restrict summaries, __global uchar *restrict out
 ) {
-    const uint lane = get_local_id(0), number = get_global_id(0) / BATCH;
+    const uint lane = get_local_id(0), number = get_global_id(0) / LANES;
     const uint in_chunk = d.chunk_bytes / d.plane_bytes * d.segments_in_plane;
     __global uchar *room = out + number / in_chunk * d.stream_room, *stream = room + 4;
     uint at = sizeof HEAD, sum = summaries[number].y;
@@ -210,7 +216,7 @@ __kernel __attribute__((reqd_work_group_size(BATCH, 1, 1))) void join_blocks(
         sum = combined(sum, summaries[earlier].y);
     }
     const uint size = summaries[number].x;
-    for (uint n = lane; n < size; n += BATCH) stream[at + n] = blocks[number * d.block_room + n];
+    for (uint n = lane; n < size; n += LANES) stream[at + n] = blocks[number * d.block_room + n];
     if (lane || (number + 1) % in_chunk) return;
     for (uint n = 0; n < sizeof HEAD; n++) stream[n] = HEAD[n];
 % if wrapper == "zlib"

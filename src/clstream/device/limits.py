@@ -2,10 +2,10 @@
 
 from clstream.device import free_memory
 from clstream.device.discovery import Device
-from clstream.graph.kinds.dicing import BATCH
+from clstream.graph.kinds.dicing import LANES
 from clstream.options import Options
 from clstream.planning.limits import Limits, Transfer
-from clstream.units import MIB
+from clstream.units import KIB, MIB
 
 
 def limits_for(device: Device, options: Options) -> Limits:
@@ -32,10 +32,10 @@ def limits_for(device: Device, options: Options) -> Limits:
 
 
 def _deflates_faster(device: Device, threads: int) -> bool:
-    """Each compute unit of a GPU deflates about as fast as one of the host's cores."""
+    """About four compute units of a GPU deflate as fast as one of the host's cores."""
     handle = device.handle
-    is_able = handle.max_work_group_size >= BATCH and handle.endian_little
-    return not device.shares_memory and is_able and handle.max_compute_units >= threads
+    is_able = handle.max_work_group_size >= LANES and handle.local_mem_size > 32 * KIB
+    return not device.shares_memory and is_able and handle.max_compute_units >= 4 * threads
 
 
 def best_transfer(device: Device) -> Transfer:

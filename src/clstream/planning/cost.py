@@ -1,7 +1,9 @@
 """The cost of a plan is its time. The rates are rough, as they only have to rank the choices."""
 
 from math import inf, prod
+from operator import lt
 
+from clstream.graph.io import Sink, Source
 from clstream.graph.nodes import Node
 from clstream.graph.regions import Shape, rounded_up
 from clstream.planning.bricks import LONG_RUN
@@ -13,6 +15,7 @@ from clstream.units import GIB, MIB
 # Bytes a second.
 _COPY_A_THREAD = 4e9
 _DECODE_A_THREAD = 0.7e9
+_DEFLATE_A_THREAD = 0.35e9
 _BUS = 30e9
 _SCRATCH_WRITE = 2e9
 _SCRATCH_READ = 4e9
@@ -44,7 +47,8 @@ def seconds(pass_: Pass) -> float:
     if pass_.limits.cpu:
         setting_up = (layout.device_bytes + pass_.cache_bytes) / _FAULTING
     else:
-        setting_up = layout.staging_bytes / _PINNING + pass_.cache_bytes / _FAULTING
+        cached = sum(d.cache_bytes for s, d in pass_.decodings if not _is_undiced(s, pass_))
+        setting_up = layout.staging_bytes / _PINNING + cached / _FAULTING
     setting_up += pass_.assembly_bytes / _FAULTING
     # Nothing overlaps the first reading or the last writing.
     pieces = pass_.grid.write_units if pass_.assembly_bytes else pass_.tiles
@@ -100,7 +104,33 @@ def _host(pass_: Pass, copied: int) -> float:
     reductions = (node for node, _ in pass_.targets if node.merged_axes and not node.is_listing)
     merged = 3 * pass_.tiles * sum(node.buffer_bytes(pass_.grid.tile) for node in reductions)
     copying = (copied / min(pass_.threads, 8) + merged) / _COPY_A_THREAD
-    return copying + decoded / (_DECODE_A_THREAD * pass_.threads)
+    encoded = sum(n.nbytes for n, sink in pass_.targets if _loses_deflating(sink, pass_))
+    return copying + (decoded / _DECODE_A_THREAD + encoded / _DEFLATE_A_THREAD) / pass_.threads
+
+
+def _loses_deflating(sink: Sink | None, pass_: Pass) -> bool:
+    """The device can compress only those tiles that are made of whole chunks."""
+    if not (sink and sink.dicing and sink.dicing.deflate):
+        return False
+    return pass_.limits.deflates and not pass_.grid.is_aligned(sink.unit)
+
+
+def _is_undiced(source: Source, pass_: Pass) -> bool:
+    """Return whether the device is likely to take a source's chunks whole, and to keep them."""
+    return bool(source.dicing) and pass_.limits.transfer != "zero-copy"
+
+
+def _chunk_calls(pass_: Pass, index: int) -> float:
+    """A decode takes about four calls, and a copy to a tile one. A device's cache needs neither.
+
+    But it gains little for tiles that are thinner than chunks, as few of them do all the decoding.
+    """
+    source, entry = pass_.chunked[index], pass_.decoding_of[index]
+    lengths = pass_.program.steps[index].lengths(pass_.grid.tile)
+    is_thin = any(map(lt, lengths, map(min, source.chunks or (), source.shape)))
+    if _is_undiced(source, pass_) and not is_thin:
+        return 0
+    return (4 * entry.decodes + entry.pieces) / pass_.bundles[source.token]
 
 
 def _device(pass_: Pass, transferred: int) -> float:
@@ -143,8 +173,7 @@ def _overhead(pass_: Pass) -> float:
             is_file = index in program.in_scratch or bool(sink and sink.path)
             runs = _runs(tile, node.shape)[0]
             each += min(runs * (call if is_file else _ROW_IN_MEMORY), in_bricks(index))
-    # A decode takes about four calls, and a copy to a tile one.
-    calls = sum((4 * d.decodes + d.pieces) / pass_.bundles[s.token] for s, d in pass_.decodings)
+    calls = sum(_chunk_calls(pass_, index) for index in pass_.chunked)
     return pass_.tiles * each + 2 * call * calls
 
 

@@ -12,12 +12,10 @@ from clstream.graph.nodes import DType, Node, node_kind
 from clstream.graph.regions import Shape, ceil_div, rounded_up
 from clstream.units import KIB
 
-LANES = 64
-"""This many work-items encode a segment, each one stretch of it."""
-BATCH = 256
-"""This many work-items look for the matches of a segment, each at one position."""
+LANES = 256
+"""This many work-items compress a segment, each one stretch of it."""
 
-_SMALLEST_PLANE, _LARGEST_SEGMENT, _SHORTEST_STRETCH = 4 * KIB, 128 * KIB, 2 * KIB
+_SMALLEST_PLANE, _LARGEST_SEGMENT, _SHORTEST_STRETCH = 4 * KIB, 128 * KIB, 512
 _LONGEST_MATCH, _STORED_HEADER, _WRAPPING = 258, 5, 24
 
 

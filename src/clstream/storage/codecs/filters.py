@@ -7,6 +7,7 @@ encoder may use `out`, which has `room_for` the data.
 import struct
 import sys
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,10 @@ _LENGTH = struct.Struct(">I")
 
 class SizeError(ValueError):
     """A chunk decodes, but not to its size."""
+
+
+class CutShortError(ValueError):
+    """A chunk ends too early. Its library may not notice, and would read past the end."""
 
 
 def room_for(size: int) -> int:
@@ -114,8 +119,8 @@ def zstd_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
 
 def blosc_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     # Blosc trusts the stored length in its header.
-    if int.from_bytes(data[12:16].tobytes(), "little") > len(data):
-        raise ValueError("it is cut short")
+    if int.from_bytes(data.data[12:16], "little") > len(data):
+        raise CutShortError("it is cut short")
     return _filled(_library().blosc_decode(data, numthreads=1, out=out), out)
 
 
@@ -235,6 +240,7 @@ def _bytes(buffer: bytes) -> Bytes:
     return np.frombuffer(buffer, np.uint8)
 
 
+@cache
 def _library() -> Any:
     import imagecodecs
 

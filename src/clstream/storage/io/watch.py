@@ -50,11 +50,12 @@ class InputWatch:
         self._statuses: dict[Path, _Status] = {}
         self._sampled: dict[Path, list[tuple[str, int]]] = {}
         self._digests: dict[tuple[str, ...], str] = {}
-        self._due = 0.0
+        started = time.monotonic()
         for path in dict.fromkeys(chain(*self._files.values(), others)):
             sizes: list[tuple[str, int]] = []
             self._statuses[path] = _status(path, sizes)
             self._sampled[path] = spread(sorted(sizes), _MOST_SAMPLED_IN_A_FOLDER)
+        self._due = _next_check(started)
 
     @property
     def is_due(self) -> bool:
@@ -72,7 +73,7 @@ class InputWatch:
                     "change is not kept. Wait until it is written in full, then run the job again."
                 )
             self._statuses[path] = now
-        self._due = time.monotonic() + _PAUSE * (time.monotonic() - started)
+        self._due = _next_check(started)
 
     def version(self, source: Source) -> int:
         """Return a number that changes whenever a file of this source does, within one process."""
@@ -91,6 +92,10 @@ class InputWatch:
             digest = blake2b(repr(checksums).encode(), digest_size=8).hexdigest()
             self._digests[wanted] = digest if files else ""
         return self._digests[wanted]
+
+
+def _next_check(started: float) -> float:
+    return time.monotonic() + _PAUSE * (time.monotonic() - started)
 
 
 def files_in(path: str | Path) -> Iterator[tuple[str, os.stat_result]]:

@@ -45,7 +45,7 @@ def writing(name: object) -> Iterator[None]:
 
 
 @contextmanager
-def descriptor(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
+def descriptor(path: str | Path, flags: int = os.O_RDONLY) -> Iterator[int]:
     fd = os.open(path, flags, 0o666)
     try:
         yield fd

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from operator import attrgetter, floordiv, mul
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -27,6 +28,7 @@ from clstream.units import KIB
 _SYNCS_AT_ONCE = 16
 # A file's checksum in the journal covers this many bytes at each of its ends.
 _END_BYTES = 2 * KIB
+_start = attrgetter("start")
 
 
 class FolderDestination(Destination[S]):
@@ -66,7 +68,8 @@ class FolderPart(Part):
     drafts: Path
 
     @abstractmethod
-    def file(self, unit: Region) -> Path: ...
+    def file(self, unit: Region) -> str:
+        """Return the path of a unit's file. With many small files, `Path` would be too slow."""
 
     @abstractmethod
     def looks_whole(self, file: Path) -> bool:
@@ -74,8 +77,7 @@ class FolderPart(Part):
 
     def number(self, unit: Region) -> int:
         """Return a unit's place in C order."""
-        axes = zip(unit, self.unit, self._strides, strict=True)
-        return sum(span.start // size * stride for span, size, stride in axes)
+        return sum(map(mul, map(floordiv, map(_start, unit), self.unit), self._strides))
 
     def holds(self, regions: list[Region], chunk_table: ChunkTable) -> bool:
         return self.drafts.is_dir()
@@ -92,7 +94,7 @@ class FolderPart(Part):
     def blank_chunk_table(self) -> ChunkTable:
         return np.zeros((prod(self._grid), 2), np.uint64)
 
-    def written_file(self, unit: Region) -> Path:
+    def written_file(self, unit: Region) -> str:
         """Return the place where a unit is now."""
         return self.file(unit)
 
@@ -106,18 +108,18 @@ class FolderPart(Part):
 
     def _has(self, unit: Region, chunk_table: ChunkTable, reads: bool) -> bool:
         file = self.written_file(unit)
-        checksum, size = map(int, chunk_table[self.number(unit)])
+        checksum, size = chunk_table[self.number(unit)].tolist()
         try:
             if not size:
-                return self.looks_whole(file)
+                return self.looks_whole(Path(file))
             if not reads:
-                return file.stat().st_size == size
+                return bool(os.stat(file).st_size == size)  # noqa: PTH116
             return stamp_of(file) == (checksum, size)
         except FileNotFoundError:
             return False
 
 
-def stamp_of(file: Path) -> tuple[int, int]:
+def stamp_of(file: str) -> tuple[int, int]:
     """Return the checksum and the size that the journal has of a file that is whole."""
     with descriptor(file) as fd:
         size = os.fstat(fd).st_size
@@ -134,7 +136,7 @@ class FolderWriter(ABC):
 
     def __init__(self, part: FolderPart, sync: bool) -> None:
         self._files = part
-        self._unsynced: deque[Path] = deque(maxlen=None if sync else 0)
+        self._unsynced: deque[str] = deque(maxlen=None if sync else 0)
         self._written: dict[int, tuple[int, int]] = {}
 
     @abstractmethod
@@ -146,7 +148,7 @@ class FolderWriter(ABC):
 
     def sync(self) -> None:
         if self._unsynced:
-            files = [self._unsynced.popleft() for _ in range(len(self._unsynced))]
+            files = [Path(self._unsynced.popleft()) for _ in range(len(self._unsynced))]
             sync_files(files, self._files.drafts.parent.parent)
 
     def close(self) -> None:  # noqa: B027
@@ -158,24 +160,24 @@ class FolderWriter(ABC):
             try:
                 self._create(path, pieces)
             except FileExistsError:
-                self._create(draft := self._files.drafts / uuid4().hex, pieces)
+                _write_new(draft := self._files.drafts / uuid4().hex, pieces)
                 draft.replace(path)
         head = b"".join([piece[:_END_BYTES] for piece in pieces])[:_END_BYTES]
         tail = b"".join([piece[-_END_BYTES:] for piece in pieces])[-_END_BYTES:]
         self._written[self._files.number(unit)] = zlib.crc32(head + tail), sum(map(len, pieces))
         self._unsynced.append(path)
 
-    def _create(self, path: Path, pieces: Sequence[bytes | memoryview]) -> None:
+    def _create(self, path: str, pieces: Sequence[bytes | memoryview]) -> None:
         try:
             _write_new(path, pieces)
         except FileNotFoundError:
             if not self._files.drafts.is_dir():  # Another attempt has taken over.
                 raise
-            path.parent.mkdir(parents=True, exist_ok=True)
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
             _write_new(path, pieces)
 
 
-def _write_new(path: Path, pieces: Sequence[bytes | memoryview]) -> None:
+def _write_new(path: str | Path, pieces: Sequence[bytes | memoryview]) -> None:
     """Write a file that must not exist. This takes fewer system calls than `open` does."""
     with descriptor(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as fd:
         for piece in pieces:

@@ -184,13 +184,14 @@ class FramesPart(FolderPart):
     def open(self, sync: bool) -> "FramesWriter":
         return FramesWriter(self, sync)
 
-    def file(self, unit: Region) -> Path:
-        return self.content / self.sink.frame(unit[0].start)
+    def file(self, unit: Region) -> str:
+        return str(self.content / self.sink.frame(unit[0].start))
 
-    def written_file(self, unit: Region) -> Path:
-        file = self.file(unit)
+    def written_file(self, unit: Region) -> str:
+        file = Path(self.file(unit))
         moved = self.sink.path.with_name(file.name)
-        return moved if not file.exists() and self.provenance.matches(record_of(moved)) else file
+        is_moved = not file.exists() and self.provenance.matches(record_of(moved))
+        return str(moved if is_moved else file)
 
     def looks_whole(self, file: Path) -> bool:
         return is_whole(file, self.shape[1:])

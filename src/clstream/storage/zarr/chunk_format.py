@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from clstream.graph.regions import Shape
 from clstream.storage.codecs import filters
-from clstream.storage.codecs.filters import Settings
+from clstream.storage.codecs.filters import CutShortError, Settings
 from clstream.storage.extras import require
 from clstream.storage.io.buffers import Bytes
 from clstream.storage.io.readers import Index
@@ -92,13 +92,15 @@ class _Codecs:
         self._compressor = _COMPRESSORS[names[0]] if names and self.is_known else None
 
     def decode_into(self, data: Bytes, row: Bytes) -> bool:
-        """Put a chunk's bytes into `row`. Return False if they are damaged or unusual."""
+        """Put a chunk's bytes into `row`. Return False to leave an odd chunk to the library."""
         try:
             body = filters.crc32c_decode(data) if self._has_checksum else data
             if self._compressor:
                 self._compressor(body, (), row)
             else:
                 row[:] = body.reshape(row.shape)
+        except CutShortError:
+            raise
         except (RuntimeError, ValueError):
             return False
         return True

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from clstream.graph.io import Task
 from clstream.graph.regions import Region, Shape, chunks_touching, overlap
-from clstream.storage.codecs import filters, pipeline
-from clstream.storage.codecs.pipeline import Filter, Pipeline
+from clstream.storage.codecs import filters
 from clstream.storage.io.buffers import Bytes
 from clstream.storage.output.chunking import Chunking
 from clstream.storage.output.folders import FolderPart, FolderWriter
@@ -36,11 +35,10 @@ def encode(compression: Compression | None, chunk: NDArray[Any], out: Bytes) -> 
     level = compression.level or 0
     if compression.name == "gzip":
         return filters.gzip_encode(data, (level,), out, as_file=True)
-    step = Filter(pipeline.ZSTD, (level,))
-    if compression.name != "zstd":
-        settings = (0, 0, chunk.itemsize, 0, *blosc_settings(compression), _BLOSC_LZ4)
-        step = Filter(pipeline.BLOSC, settings)
-    return Pipeline((step,), len(data)).encode(chunk, out)
+    if compression.name == "zstd":
+        return filters.zstd_encode(data, (level,), out)
+    settings = (0, 0, chunk.itemsize, 0, *blosc_settings(compression), _BLOSC_LZ4)
+    return filters.blosc_encode(data, settings, out)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,11 +54,10 @@ class ZarrPart(FolderPart):
     separator: str = "."
     """In version 2, this stands between the numbers in a file's name."""
 
-    def file(self, unit: Region) -> Path:
+    def file(self, unit: Region) -> str:
         place = [str(span.start // len(span)) for span in unit]
-        if self.version == 2:
-            return self.folder / (self.separator.join(place) or "0")
-        return self.folder.joinpath("c", *place)
+        key = (self.separator.join(place) or "0") if self.version == 2 else "/".join(["c", *place])
+        return f"{self.folder}/{key}"
 
     def open(self, sync: bool) -> "ZarrWriter":
         return ZarrWriter(self, sync)

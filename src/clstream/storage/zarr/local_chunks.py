@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream import system
-from clstream.storage.codecs.filters import room_for
+from clstream.errors import JobError
+from clstream.storage.codecs.filters import CutShortError, room_for
 from clstream.storage.io import raw
 from clstream.storage.io.buffers import Bytes, temporary
 from clstream.storage.io.cache import LRUCache
@@ -23,9 +24,15 @@ from clstream.units import KIB, MIB
 class LocalChunks:
     """This decodes the chunks in a folder. It leaves to zarr any that is damaged or unusual."""
 
-    def __init__(self, folder: Path, chunk_format: ChunkFormat, fill: object) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        chunk_format: ChunkFormat,
+        fill: object,
+        damaged: Callable[[Index, Exception], JobError],
+    ) -> None:
         self._folder, self._format, self._codecs = folder, chunk_format, chunk_format.codecs
-        self._fill = fill
+        self._fill, self._damaged = fill, damaged
         self._indexes = LRUCache[NDArray[np.uint64]](16 * MIB, lambda index: index.nbytes + KIB)
 
     def decode(self, places: Sequence[Index], rows: Bytes) -> list[int]:
@@ -35,11 +42,8 @@ class LocalChunks:
             files[self._format.file_of(place)][place] = number
         failed: list[int] = []
         for file, numbers in files.items():
-            try:
-                is_whole = self._decode_file(file, {p: rows[n] for p, n in numbers.items()})
-            except Exception:  # Each codec has errors of its own, and zarr will report them.
-                is_whole = False
-            failed += [] if is_whole else numbers.values()
+            if not self._decode_file(file, {p: rows[n] for p, n in numbers.items()}):
+                failed += numbers.values()
         return failed
 
     def _decode_file(self, place: Index, rows: dict[Index, Bytes]) -> bool:
@@ -49,30 +53,43 @@ class LocalChunks:
         except FileNotFoundError:
             self._blank(*rows.values())
             return True
+        except OSError:
+            return False
         try:
             if self._format.is_sharded:
                 return self._decode_shard(place, file, rows)
-            return self._decode_chunk(file, *rows.values())
+            return self._decode_chunk(place, file, rows[place])
+        except OSError:
+            return False
         finally:
             os.close(file.fd)
 
-    def _decode_chunk(self, file: RawFile, row: Bytes) -> bool:
+    def _decode_chunk(self, place: Index, file: RawFile, row: Bytes) -> bool:
         # Asking for too much saves a call that would find the file's size.
         data = temporary("stored", room_for(len(row)))
         if self._codecs.is_raw:
             return system.read_into_at(file.fd, [row, data[:1]], 0) == len(row)
         size = system.read_into_at(file.fd, [data], 0)
-        return 0 < size < len(data) and self._codecs.decode_into(data[:size], row)
+        return 0 < size < len(data) and self._decode(place, data[:size], row)
 
     def _decode_shard(self, place: Index, file: RawFile, rows: dict[Index, Bytes]) -> bool:
-        index = self._indexes.get(place, partial(self._index, file))
+        try:
+            index = self._indexes.get(place, partial(self._index, file))
+        except Exception:  # Each codec has errors of its own.
+            return False
         spans = self._format.spans(index, rows)
         self._blank(*(row for chunk, row in rows.items() if chunk not in spans))
         if not all(0 < len(span) <= room_for(self._codecs.nbytes) for span in spans.values()):
             return False
         extents = [(span.start, len(span)) for span in spans.values()]
         stored = raw.read_extents(file, extents) if extents else []
-        return all(map(self._codecs.decode_into, stored, map(rows.__getitem__, spans)))
+        return all(map(self._decode, spans, stored, map(rows.__getitem__, spans)))
+
+    def _decode(self, place: Index, data: Bytes, row: Bytes) -> bool:
+        try:
+            return self._codecs.decode_into(data, row)
+        except CutShortError as error:
+            raise self._damaged(place, error) from error
 
     def _index(self, file: RawFile) -> NDArray[np.uint64]:
         part = self._format.index_part

@@ -133,7 +133,7 @@ class PyramidPart(Part):
         try:
             if reads:
                 return _summed([n for file in files for n in stamp_of(file)]) == [checksum, size]
-            return sum(file.stat().st_size for file in files) == size
+            return sum(map(os.path.getsize, files)) == size
         except FileNotFoundError:
             return False
 

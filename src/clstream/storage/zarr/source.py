@@ -71,8 +71,8 @@ class ZarrSource(Source):
             if not self.chunk_format:
                 yield single
                 return
-            fill = self.array.fill_value
-            chunks = LocalChunks(self.files[0], self.chunk_format, 0 if fill is None else fill)
+            fill = 0 if self.array.fill_value is None else self.array.fill_value
+            chunks = LocalChunks(self.files[0], self.chunk_format, fill, self._damaged)
             dicing, stored = Dicing(self.array.chunks, False), self.chunk_format.codecs.dtype
             yield DicedChunks(single, dicing, stored, chunks.decode)
 
@@ -86,10 +86,14 @@ class ZarrSource(Source):
         try:
             return np.asarray(self.array[slices(region)])
         except Exception as error:  # Each codec and store has errors of its own.
-            raise JobError(
-                f"{self.name}: the chunk at {show_region(region)} is damaged or cannot be read "
-                f"({error}). Copy or write the array again."
-            ) from error
+            raise self._damaged(place, error) from error
+
+    def _damaged(self, place: Index, cause: Exception) -> JobError:
+        where = show_region(chunk_region(place, self.shape, self.array.chunks))
+        return JobError(
+            f"{self.name}: the chunk at {where} is damaged or cannot be read ({cause}). "
+            "Copy or write the array again."
+        )
 
 
 def zarr_source(path: Folder, inner: str | None, resolution: Any = None) -> Source:

@@ -27,3 +27,21 @@
 {% macro index(name, rank, last=1) -%}
 g.{{ name }}_offset{% for axis in range(rank) %} + i{{ axis }} * {{ stride(name, axis, rank, last) }}{% endfor %}
 {%- endmacro %}
+
+
+{# This defines a function that stores as many lanes of a vector as there is room for. #}
+% macro store(name, type, lanes)
+void {{ name }}({{ type }}{{ lanes }} value, __global {{ type }} *out, int room) {
+%   if lanes
+    if (room >= {{ lanes }}) {
+        vstore{{ lanes }}(value, 0, out);
+        return;
+    }
+    {{ type }} values[{{ lanes }}];
+    vstore{{ lanes }}(value, 0, values);
+    for (int k = 0; k < room; k++) out[k] = values[k];
+%   else
+    *out = value;
+%   endif
+}
+% endmacro

@@ -2,7 +2,7 @@
    It does `width` columns at once, as vectors. Offsets count from the window's first corner,
    at p0, p1... #}
 % extends "window.cl"
-% from "geometry.cl" import stride, index
+% from "geometry.cl" import stride, index, store
 % block body
 %   set x = rank - 1
 %   for a in range(x)
@@ -66,17 +66,5 @@
 % endblock
 
 % block helpers
-void store({{ result }}{{ lanes }} value, __global {{ result }} *out, int room) {
-%   if lanes
-    if (room >= {{ width }}) {
-        vstore{{ lanes }}(value, 0, out);
-        return;
-    }
-    {{ result }} values[{{ width }}];
-    vstore{{ lanes }}(value, 0, values);
-    for (int k = 0; k < room; k++) out[k] = values[k];
-%   else
-    *out = value;
-%   endif
-}
+{{ store("store", result, lanes) }}
 % endblock

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from clstream.graph.kinds.windows import Mode
+from clstream.codegen.placement import Axes
+from clstream.graph.kinds.windows import Mode, Window
+from clstream.graph.regions import Region
 
 # No window reaches this far. Edges are clamped to it, so that their positions fit in 32 bits.
 _OUT_OF_REACH = 1 << 17
@@ -32,3 +34,21 @@ def axis_words(first: int, held: range, length: int) -> tuple[int, int, int, int
     low = max(-held.start, -_OUT_OF_REACH)
     high = min(length - held.start, len(held) + _OUT_OF_REACH)
     return first - held.start, len(held), low, high
+
+
+def window_axes(node: Window, axes: Axes) -> list[WindowAxis]:
+    return [
+        WindowAxis() if a is None else WindowAxis(node.taps.shape[a], node.modes[a], node.shape[a])
+        for a in axes
+    ]
+
+
+def window_words(node: Window, axes: Axes, region: Region, held: Region) -> list[int]:
+    """Return a `cls_axis` for each of `axes`, to compute `region` from the `held` elements."""
+    words: list[int] = []
+    for a in axes:
+        if a is None:
+            words += axis_words(0, range(1), 1)
+        else:
+            words += axis_words(region[a].start - node.before[a], held[a], node.shape[a])
+    return words

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream.codegen import text
-from clstream.codegen.edges import WindowAxis, axis_words
+from clstream.codegen.edges import window_axes, window_words
 from clstream.codegen.kernel import (
     Arguments,
     Command,
@@ -42,7 +42,6 @@ class WindowKernel(Kernel):
         if node.unrolled:
             self._choose_width(context)
             self._choose_run(context)
-        shown = [WindowAxis() if a is None else _window_axis(node, a) for a in self._axes]
         values = {
             **text.element(node.inputs[0].dtype),
             "result": text.value_type(node.dtype),
@@ -55,7 +54,7 @@ class WindowKernel(Kernel):
             "width": self._width,
             "lanes": self._lanes,
             "cpu": context.limits.cpu,
-            "axes": shown,
+            "axes": window_axes(node, self._axes),
             "division": self._division,
         }
         if node.unrolled:
@@ -68,12 +67,7 @@ class WindowKernel(Kernel):
         node, (source, edge, *tables) = self._node, operands
         source = source.needed(out.region, self._links, node.shape)
         words = [*out.lengths(self._axes), *out.words(self._axes), *source.words(self._axes)]
-        for a in self._axes:
-            if a is None:
-                words += axis_words(0, range(1), 1)
-            else:
-                first = out.region[a].start - node.before[a]
-                words += axis_words(first, source.region[a], node.shape[a])
+        words += window_words(node, self._axes, out.region, source.region)
         arguments: Arguments = [packed(*words), out.buffer, source.buffer]
         arguments += [text.argument(edge, node.dtype), *(table.buffer for table in tables)]
         size = launch_size(out.lengths(self._axes), self._run, self._width)
@@ -142,10 +136,6 @@ class WindowKernel(Kernel):
             "statements": statements,
             "results": results,
         }
-
-
-def _window_axis(node: Window, axis: int) -> WindowAxis:
-    return WindowAxis(node.taps.shape[axis], node.modes[axis], node.shape[axis])
 
 
 def _sums(

@@ -1,23 +1,30 @@
 """Nodes that look at each element's neighbours."""
 
 from collections.abc import Sequence
+from dataclasses import field, replace
+from functools import partial
+from itertools import chain
 from math import prod
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clstream.graph.chords import SWEEP, Sweep, cover
 from clstream.graph.dtypes import FLOAT32, FLOAT64, INT64, fitted, float_type, is_float
 from clstream.graph.fingerprint import TAPS_WITHOUT_TABLE
 from clstream.graph.kinds.maps import astype, cast, number, promoted, roundings, widened
 from clstream.graph.links import Link, Links, whole_links
 from clstream.graph.nodes import DType, Node, literal, node_kind
-from clstream.graph.regions import Shape, ceil_div
+from clstream.graph.regions import LARGEST_PLAIN_REGION, Shape, ceil_div
 
 Mode = Literal["reflect", "mirror", "nearest", "wrap", "constant"]
 
 # Windows with no more taps than this are written out in the kernel; larger ones are loops.
 _UNROLLED_TAPS = 129
+
+SWEPT_TOGETHER = 256
+"""A sweep may go on for this many elements after the end of a table."""
 
 
 def halo_link(axis: int, length: int, before: int, after: int, mode: Mode) -> Link:
@@ -86,6 +93,13 @@ class Correlate(Window):
     """The sum of the elements, weighted by `taps`, over `divisor`."""
 
     divisor: float = 1
+    tap_by_tap: bool = field(default=False, compare=False)
+    """With this, even a wide sum adds one tap after another, as in release 0.1.0."""
+
+    @property
+    def is_wide_sum(self) -> bool:
+        """Whether it has many taps, all of one weight, so that `Chords` can add them."""
+        return not self.unrolled and len(np.unique(self.taps[self.taps != 0])) == 1
 
 
 @node_kind("Rank", "taps before modes rank")
@@ -118,6 +132,55 @@ class Envelope(Window):
     @property
     def stored_inputs(self) -> tuple[Node, ...]:
         return self.inputs
+
+
+@node_kind("Chords", "taps before modes operation divisor")
+class Chords(Window):
+    """The planner puts this in the place of a wide extreme or sum, which it computes from tables.
+
+    Its third input has the taps of its `Cover`. The tables have the shape of the padded region.
+    """
+
+    operation: Literal["min", "max", "sum"]
+    divisor: float
+    sweeps: tuple[Sweep, ...] = field(compare=False)
+
+    @property
+    def planes(self) -> int:
+        """A table of sums has a second plane, for their rounding errors."""
+        return 2 if self.operation == "sum" else 1
+
+    @property
+    def work(self) -> int:
+        return self.planes**2 * (sum(sweep.loads + SWEEP for sweep in self.sweeps) + SWEEP)
+
+    def work_in(self, lengths: Shape) -> float:
+        """The sweeps cover the halo too, but those for the result skip it along the first axis."""
+        tables = prod(self.padded(lengths)) / max(prod(lengths), 1)
+        rows = lengths[0] / max(self.padded(lengths)[0], 1)
+        skipped = sum(sweep.loads for sweep in self.sweeps if not sweep.grows) * (1 - rows)
+        return tables * (self.work - self.planes**2 * skipped)
+
+    def padded(self, lengths: Shape) -> Shape:
+        return tuple(n + size - 1 for n, size in zip(lengths, self.taps.shape, strict=True))
+
+    def temporaries(self, lengths: Shape) -> dict[str, int]:
+        count = prod(self.padded(lengths)) + SWEPT_TOGETHER
+        size = self.planes * count * self.dtype.itemsize
+        # Kernels index with 32-bit integers, so a larger table must fit on no device.
+        size <<= 20 * (count > LARGEST_PLAIN_REGION)
+        return {"offsets": 4 * self.inputs[2].size} | dict.fromkeys(chain(*self.buffers), size)
+
+    @property
+    def buffers(self) -> list[tuple[str, str]]:
+        """The temporaries that each sweep reads and writes. Tables take turns in two of them."""
+        table, spare, pairs = "even", "odd", []
+        is_gathered_once = sum(not sweep.grows for sweep in self.sweeps) == 1
+        for sweep in self.sweeps:
+            pairs.append((table, spare if sweep.grows or is_gathered_once else "result"))
+            if sweep.grows:
+                table, spare = spare, table
+        return pairs
 
 
 @node_kind("Bin", "axis factor")
@@ -176,14 +239,32 @@ def correlate(
         before=before,
         modes=tuple(modes),
         divisor=divisor * scale,
-        rewrite=_converting_first if (taps < 0).any() and roundings([x], dtype) else None,
+        rewrite=partial(_summing, converts=(taps < 0).any() and bool(roundings([x], dtype))),
     )
 
 
-def _converting_first(node: Node) -> Node:
-    """Count the wide integers that the kernel would round, because that spoils differences."""
-    x, *others = node.inputs
-    return node.standing_for(node, [promoted(x, node.dtype), *others])
+def _summing(node: Correlate, converts: bool) -> Node:
+    if converts:
+        # This counts the wide integers that the kernel would round, which spoils differences.
+        x, *others = node.inputs
+        node = node.standing_for(node, [promoted(x, node.dtype), *others])
+    return _by_chords(node) if node.is_wide_sum and not node.tap_by_tap else node
+
+
+def _by_chords(node: Correlate | Rank) -> Node:
+    sweeps, taps = cover(node.taps != 0, may_overlap=isinstance(node, Rank))
+    return Chords(
+        name=node.name,
+        shape=node.shape,
+        dtype=node.dtype,
+        inputs=(*node.inputs[:2], literal(taps)),
+        taps=node.taps,
+        before=node.before,
+        modes=node.modes,
+        operation="sum" if isinstance(node, Correlate) else "max" if node.rank else "min",
+        divisor=node.divisor if isinstance(node, Correlate) else 1,
+        sweeps=sweeps,
+    )
 
 
 def rank(
@@ -208,6 +289,8 @@ def rank(
         rank=position,
         skips_nan=skips_nan,
     )
+    if ranked.is_extreme and not ranked.unrolled:
+        ranked = replace(ranked, rewrite=_by_chords)
     return cast(ranked, x.dtype)
 
 

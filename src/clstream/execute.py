@@ -23,12 +23,13 @@ from clstream.planning.planner import make_plan
 from clstream.planning.summary import Plan
 from clstream.runtime.local import LocalBackend
 from clstream.runtime.memo import Memo
-from clstream.runtime.provenance import provenance_of, sources_of
+from clstream.runtime.provenance import sources_of
 from clstream.runtime.reporting import notices, progress
 from clstream.runtime.reporting.events import Event, Listener, Notice
 from clstream.runtime.reporting.report import Report, Reporter
 from clstream.runtime.resume.job_state import JobState, check_names
 from clstream.runtime.resume.scratch_folder import ScratchFolder
+from clstream.runtime.resume.summation import provenances_of, tap_by_tap
 from clstream.runtime.runner import Runner, Streamer
 from clstream.runtime.stages import Stages
 from clstream.storage.output.checks import OutputChecks
@@ -118,7 +119,7 @@ class Job:
         """Refuse outputs that would fail later or lose data. This writes nothing."""
         check_tokens(self._roots)
         sinks = [sink for _, sink in self._outputs]
-        provenances = [provenance_of(node, sink) for node, sink in self._outputs]
+        provenances = provenances_of(self._outputs, self._values.values())
         checks = OutputChecks(
             sinks, sources_of(ordered(self._roots)), provenances, overwrite=self._options.overwrite
         )
@@ -163,7 +164,8 @@ class _Execution:
         self._backend, self._limits = backend, backend.limits
         self._folder = partial(ScratchFolder, checks, options.scratch, options.sync)
         folder = self._folder()
-        device = backend.name, backend.limits.doubles
+        self._tap_by_tap = any(p.table_sums is False for p in checks.provenances.values())
+        device = backend.name, backend.limits.doubles, self._tap_by_tap
         self.memo = Memo((goal.node for goal in goals), checks.inputs, device)
         given = {**given, **(self.memo.recalled() if recalls else {})}
         self._stages = Stages(goals, lambda node: folder.saved(node.key), given)
@@ -193,7 +195,8 @@ class _Execution:
 
     def _planned(self) -> ExecutionPlan:
         folder, stages = self._folder(), self._stages
-        plan = make_plan(stages.goals, self._limits, folder.keys() - stages.keys)
+        goals = tap_by_tap(stages.goals) if self._tap_by_tap else stages.goals
+        plan = make_plan(goals, self._limits, folder.keys() - stages.keys)
         try:
             if plan.scratch_bytes or (folder.is_kept and plan.kept):
                 folder.check(plan.scratch_bytes + stages.scratch_bytes * folder.is_kept)

@@ -90,6 +90,8 @@ class SinkRecord(_Record):
     """This is a digest of samples of the sources. Version 0.1.0 stored none."""
     revisions: list[str] = []
     """Its job already had these corrections. The record leaves out an empty list."""
+    table_sums: bool = False
+    """Its wide sums came from tables. The record leaves this out if it is false."""
 
     @classmethod
     def of(cls, sink: FileSink, provenance: Provenance, address: int) -> "SinkRecord":
@@ -101,11 +103,13 @@ class SinkRecord(_Record):
             address=address,
             contents=provenance.contents,
             revisions=[name for name, _ in provenance.revisions],
+            table_sums=bool(provenance.table_sums),
         )
 
     @model_serializer(mode="wrap")
-    def _without_empty_revisions(self, dump: Callable[["SinkRecord"], dict[str, Any]]) -> Any:
-        return {name: value for name, value in dump(self).items() if name != "revisions" or value}
+    def _without_defaults(self, dump: Callable[["SinkRecord"], dict[str, Any]]) -> Any:
+        optional = ("revisions", "table_sums")
+        return {name: value for name, value in dump(self).items() if name not in optional or value}
 
 
 class Header(_Record):
@@ -203,6 +207,8 @@ def checked_header(record: Any, destination: Destination[Any], done: set[str]) -
                 raise StartAfresh(f"it was begun without a correction ({reason})")
         if before.fingerprint != provenance.fingerprint or before.settings != sink.token:
             raise StartAfresh(_change(before, SinkRecord.of(sink, provenance, 0)))
+        if provenance.table_sums not in (None, before.table_sums):
+            raise StartAfresh("it now shares a job with an output that release 0.1.0 began")
         check_contents(provenance, before.contents)
     if header.basis != destination.basis:
         raise StartAfresh("the file that it is added to has changed")

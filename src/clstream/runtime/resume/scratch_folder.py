@@ -41,6 +41,7 @@ class ScratchFolder:
         self._sync, self._destinations = sync, checks.destinations
         self._drafts: dict[str, Path] = {}
         job = sorted(map(str, fingerprints))
+        job += ["table sums"] * any(p.table_sums for p in checks.provenances.values())
         self._name = _digest([*job, checks.inputs.digest()]) if self.is_kept else uuid4().hex
         self._job = self._name
         scratch = scratch and scratch.expanduser().absolute()

@@ -24,6 +24,8 @@ class Provenance(NamedTuple):
     """`OutputChecks` adds this digest of samples of the source files."""
     history: Mapping[str, Any] = {}
     """These further fields say how to make it again."""
+    table_sums: bool | None = None
+    """Whether wide sums come from tables, or tap by tap as in 0.1.0. It is None if it has none."""
 
     def record(self, **more: object) -> str:
         """Return the JSON text that the output carries."""

@@ -56,12 +56,10 @@
 %   else
     key least = LAST_KEY, most = 0;
 {{ each_tap("least = min(least, k); most = max(most, k);") }}
-    if (IS_NAN(most) || {{ (node.rank == node.count - 1) | int }}) least = most;
-%     if not node.is_extreme
-%       call(visit) select(node.rank)
+    if (IS_NAN(most)) least = most;
+%     call(visit) select(node.rank)
 {{ each_tap(visit) }}
-%       endcall
-%     endif
+%     endcall
     out[{{ index("out", rank) }}] = from_key(least);
 %   endif
 % endblock

@@ -5,6 +5,7 @@ from math import fsum
 
 import numpy as np
 import pytest
+from engine.graphs import PADDING
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
@@ -16,13 +17,6 @@ from clstream.planning.grouping import Goal
 from clstream.planning.limits import Limits
 from clstream.planning.planner import make_plan
 
-PADDING = {
-    "reflect": "symmetric",
-    "mirror": "reflect",
-    "nearest": "edge",
-    "wrap": "wrap",
-    "constant": "constant",
-}
 RING = cs.disk(12, bool) & ~np.pad(cs.disk(5, bool), 7)
 FOOTPRINTS = {
     "line": np.ones(5000, bool),

@@ -111,11 +111,9 @@ def test_a_tile_may_need_more_chunks_than_its_staging_holds(tile_limit, shipment
 )
 def test_chunks_that_were_never_written_have_the_fill_value(dtype, shuffle, tile_limit, shipments):
     with h5py.File("in.h5", "w") as file:
-        given = {"chunks": (2, 3, 4), "compression": 1, "shuffle": shuffle, "fillvalue": 77}
-        data = file.create_dataset(
-            "x", (5, 7, 9), dtype, **given | {"fillvalue": np.array(77, dtype)}
-        )
-        data[1:4, 2:, :5] = noise((3, 5, 5))
+        given = {"chunks": (2, 3, 4), "compression": 1, "shuffle": shuffle}
+        data = file.create_dataset("x", (5, 7, 9), dtype, fillvalue=np.array(77, dtype), **given)
+        data[1:4, 2:, :5] = noise((3, 5, 5)).astype(dtype)
         values = data[:]
     tile_limit(150)
     np.testing.assert_array_equal(computed(cs.open("in.h5"))[0], values, strict=True)

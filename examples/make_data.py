@@ -67,6 +67,17 @@ def write_cells(random, rows=384, columns=512):
         file["annotations"] = annotations.astype(np.uint8)
 
 
+def write_wells(random, count=6, shape=(128, 160)):
+    """One image for each well of a plate. Later wells hold more cells."""
+    (FOLDER / "wells").mkdir(exist_ok=True)
+    y, x = np.indices(shape, sparse=True)
+    for well in range(1, count + 1):
+        cells = random.uniform((0, 0, 3), (*shape, 6), (8 * well, 3))
+        light = sum(np.exp(-((np.hypot(y - a, x - b) / radius) ** 4)) for a, b, radius in cells)
+        counts = random.poisson(30 + 60 * np.minimum(light, 1)).astype(np.uint16)
+        tifffile.imwrite(FOLDER / "wells" / f"well-{well}.tif", counts)
+
+
 def write_nuclei(random, shape=(48, 176, 176)):
     """Nine round nuclei with a dark spot in each. Those in a row touch."""
     z, y, x = np.indices(shape, sparse=True)
@@ -152,6 +163,7 @@ if __name__ == "__main__":
     for write in (
         write_scans,
         write_cells,
+        write_wells,
         write_nuclei,
         write_rock,
         write_snow,

@@ -1,6 +1,7 @@
 import os
 from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
 import h5py
 import numpy as np
@@ -26,6 +27,14 @@ def remembered_bytes(monkeypatch, request):
     """Tests that compare budgets must run every pass, so a job remembers nothing unless asked."""
     cache = LRUCache(getattr(request, "param", 0), lambda value: value.nbytes)
     monkeypatch.setattr(memo, "_remembered", cache)
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(monkeypatch, tmp_path_factory):
+    """Each test has a cache of its own, which is made on first use."""
+    folder = tmp_path_factory.getbasetemp() / "caches" / uuid4().hex
+    monkeypatch.setenv("CLSTREAM_CACHE", str(folder))
+    return folder
 
 
 @pytest.fixture(scope="session")

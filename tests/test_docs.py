@@ -12,6 +12,7 @@ import clstream as cs
 from clstream.config.document import Document
 from clstream.config.models import validate
 from clstream.config.syntax import parse
+from clstream.config.variables import Variables
 from clstream.options import Options
 
 pytestmark = pytest.mark.slow
@@ -69,7 +70,8 @@ def test_whole_configs_run_on_the_example_data_and_parts_are_valid(page, folder,
         if config.inputs and config.outputs:
             values = cs.run(path, overwrite=True).values
             for name, output in config.outputs.items():
-                assert name in values or cs.open(output.path).size
+                location = Variables(Document(path)).output(name, output.path)
+                assert name in values or cs.open(location).size
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,5 +1,6 @@
 """NumPy and scipy.ndimage on arrays larger than video memory, on any OpenCL device."""
 
+from collections.abc import Mapping as _Mapping
 from os import PathLike as _PathLike
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
@@ -21,14 +22,20 @@ __all__ += ["asarray", "compute", "fft", "ndimage", "open", "plan", "run", "stor
 __all__ += ops.__all__
 
 
-def run(config_path: "str | _PathLike[str]", **options: _Any) -> Report:
+def run(
+    config_path: "str | _PathLike[str]",
+    *,
+    vars: "_Mapping[str, str | _PathLike[str] | int] | None" = None,
+    **options: _Any,
+) -> Report:
     """Run a config, as `clstream run` does. An option given here beats the file's.
 
-    Outputs marked `print` are in the report's `values`.
+    `vars` changes the config's variables. Paths given so start at the working directory. Outputs
+    marked `print` are in the report's `values`.
     """
     from clstream import config
 
-    return config.run(config_path, **options)
+    return config.run(config_path, vars or {}, options)
 
 
 if not _TYPE_CHECKING:

@@ -64,7 +64,7 @@ KEEPING_UNITS = ("mean", "min", "max", "nanmean", "nanmin", "nanmax")
 """These reductions give the quantity that they were given."""
 
 _Binary = Callable[["Array", Any], "Array"]
-_conversion_options: ContextVar[Mapping[str, Any] | None] = ContextVar("options", default=None)
+_converter: ContextVar[Callable[["Array"], Any] | None] = ContextVar("converter", default=None)
 
 
 def _unary(name: str) -> Callable[["Array"], "Array"]:
@@ -271,7 +271,8 @@ class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy, 
         return result
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self.compute(**_conversion_options.get() or {}), dtype)
+        compute = _converter.get()
+        return np.asarray(compute(self) if compute else self.compute(), dtype)
 
     def __float__(self) -> float:
         return float(self._single_value())
@@ -350,13 +351,13 @@ def _unpickled(flat: Flat, dims: Dims, attrs: Mapping[str, Any] | None = None) -
 
 
 @contextmanager
-def converting_with(options: Mapping[str, Any]) -> Iterator[None]:
-    """Give options to the arrays that are computed because NumPy or a parameter needs them."""
-    token = _conversion_options.set(options)
+def converting_with(compute: Callable[[Array], Any]) -> Iterator[None]:
+    """Give this function the arrays that are computed because NumPy or a parameter needs them."""
+    token = _converter.set(compute)
     try:
         yield
     finally:
-        _conversion_options.reset(token)
+        _converter.reset(token)
 
 
 def not_offered(what: str) -> UnsupportedError:

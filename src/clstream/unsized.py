@@ -15,6 +15,7 @@ from clstream.planning.summary import Plan
 from clstream.runtime.provenance import provenance_of
 from clstream.runtime.reporting.events import Listener
 from clstream.runtime.reporting.report import Report
+from clstream.storage.locations import Location
 from clstream.storage.output.base import FileSink
 from clstream.storage.sources import open_source
 
@@ -34,7 +35,8 @@ class UnsizedOutput(NamedTuple):
         """Return the output with its shape, if the target's record says that it is this result."""
         if isinstance(self.guessed, FileSink):
             with suppress(ClstreamError):
-                node, sink = self.sized(open_source(self.guessed.name).shape)
+                where = Location(self.guessed.path, self.guessed.inner or None)
+                node, sink = self.sized(open_source(where).shape)
                 if isinstance(sink, FileSink) and sink.found(provenance_of(node, sink)):
                     return node, sink
         return None

@@ -107,7 +107,7 @@ def test_anchors_share_settings(load):
         ("- a\n", 1, "is a YAML mapping"),
         ("steps:\n  a: 1\nouputs:\n", 3, "Did you mean 'outputs'?"),
         ("STEPS:\n", 1, "Did you mean 'steps'?"),
-        ("zzz:\n", 1, "The keys are inputs, kernels, steps, outputs, options"),
+        ("zzz:\n", 1, "The keys are vars, inputs, kernels, steps, outputs, options"),
         ("options:\n  queues: 1\n  device-memory: 1GB\n", 3, "Did you mean 'device_memory'?"),
         ("outputs:\n  a:\n    path: a.h5\n    dytpe: uint8\n", 4, "Did you mean 'dtype'?"),
         ("inputs:\n  a:\n    paht: a.h5\n", 3, "Did you mean 'path'?"),

@@ -24,6 +24,7 @@ def validator():
     [
         *(pytest.param(path.read_text(), id=path.name) for path in CONFIGS),
         "{steps: , options: }",
+        "vars: {a: scan.h5, b: 0001, c: , d: 1.5, e: no}",
         "steps: {a: 1, b: 1.5, c: [[0, 1]], d: true, e: a + b}",
         "options: {device: 0, device_memory: 2 GiB, host_memory: 1000000, sync: false}",
         "outputs: {a: {path: a.h5, chunks: [1, 2], fill_value: 0}}",
@@ -37,6 +38,7 @@ def test_editors_accept_good_configs(validator, text):
     "text",
     [
         "step: {}",
+        "vars: {a: [a.h5, b.h5]}",
         "steps: {a: {b: 1}}",
         "inputs: {a: {decode: true}}",
         "outputs: {a: {path: a.h5, dytpe: uint8}}",

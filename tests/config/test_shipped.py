@@ -1,6 +1,9 @@
 """Each config in configs/, on its own data and on a real file, against the CPU libraries."""
 
+import csv
+import re
 import runpy
+import shlex
 import shutil
 from pathlib import Path
 
@@ -10,6 +13,7 @@ import pytest
 import tifffile
 import xarray as xr
 import zarr
+from click.testing import CliRunner
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from skimage.exposure import rescale_intensity
@@ -21,6 +25,7 @@ from skimage.segmentation import relabel_sequential, watershed
 from skimage.transform.radon_transform import _get_fourier_filter
 
 import clstream as cs
+from clstream.cli import main
 from clstream.config import ConfigJob, Workflow
 
 pytestmark = pytest.mark.slow
@@ -92,6 +97,22 @@ def test_ome(clone):
     np.testing.assert_array_equal(zarr.open_array(folder / "cells.ome.zarr/0"), nuclei)
     areas = np.loadtxt(folder / "cells.csv", delimiter=",", skiprows=1)[:, 1]
     np.testing.assert_allclose(areas, np.bincount(labels.ravel())[1:] * np.prod(size))
+
+
+def test_wells(clone, monkeypatch):
+    monkeypatch.chdir(clone)
+    [line] = re.findall(r"#   clstream (.*)", Path("configs/wells.yaml").read_text())
+    assert CliRunner().invoke(main, shlex.split(line)).exit_code == 0
+    rows = list(csv.DictReader(Path("examples/data/wells.csv").read_text().splitlines()))
+    assert len(rows) == 6
+    for row in rows:
+        image = Path(row["image"])
+        smooth = ndimage.gaussian_filter(tifffile.imread(image).astype("f4"), 1.5)
+        labels, count = ndimage.label(smooth > threshold_otsu(smooth))
+        stored = read(image.parent / "labels" / f"{image.stem}.h5", "labels")
+        np.testing.assert_array_equal(stored, labels)
+        assert int(row["count"]) == count
+        assert float(row["coverage"]) == pytest.approx(np.mean(labels > 0))
 
 
 def test_tomography(run):

@@ -1,7 +1,7 @@
 """Several commands share these arguments and flags."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -14,6 +14,21 @@ assignments = click.option(
     multiple=True,
     metavar="KEY=VALUE",
     help="Change one entry of the config, such as steps.sigma=3. May be repeated.",
+)
+
+
+def _once(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
+    """Refuse a repeated flag. Click would silently take the last."""
+    if len(values) > 1:
+        raise click.BadParameter("Give it only once.")
+    return values[0] if values else None
+
+
+single = partial(click.option, multiple=True, callback=_once)
+each = single(
+    "--each",
+    metavar="NAME=PATTERN",
+    help='Run the job for each match, with the variable NAME set to it: "scan=scans/*.h5".',
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 

@@ -16,6 +16,7 @@ from clstream.errors import InputError
 
 if TYPE_CHECKING:
     from clstream.config import Workflow
+    from clstream.config.batch import Batch
     from clstream.runtime.reporting.events import Listener
     from clstream.runtime.reporting.report import Report
 
@@ -25,14 +26,27 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 @flags.command()
 @flags.config
 @flags.assignments
+@flags.each
+@click.option("--table", type=_FILE, help="With --each, gather the printed numbers in a CSV file.")
 @flags.as_json
 @click.option("--trace", type=_FILE, help="Save a timeline for Perfetto.")
 def run(
-    config: Path, assignments: tuple[str, ...], as_json: bool, trace: Path | None, **options: Any
+    config: Path,
+    assignments: tuple[str, ...],
+    each: str | None,
+    table: Path | None,
+    as_json: bool,
+    trace: Path | None,
+    **options: Any,
 ) -> None:
     """Run a config's job, or continue it if it was interrupted."""
     from clstream.config import ConfigJob
 
+    if each is not None:
+        _run_batch(_batch(config, assignments, each, options, table), table, as_json, trace)
+        return
+    if table:
+        raise InputError(f'--table {table}: It needs --each, such as --each "scan=scans/*.h5".')
     job = ConfigJob(_load(config, assignments, options))
     with _traced(trace) as listeners:
         report = job.run(listeners)
@@ -42,12 +56,20 @@ def run(
 @flags.command()
 @flags.config
 @flags.assignments
+@flags.each
 @flags.as_json
-def plan(config: Path, assignments: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def plan(
+    config: Path, assignments: tuple[str, ...], each: str | None, as_json: bool, **options: Any
+) -> None:
     """Check all that `run` would and show the plan; write nothing."""
     from clstream.config import ConfigJob
 
-    planned = ConfigJob(_load(config, assignments, options)).plan()
+    if each is None:
+        planned = ConfigJob(_load(config, assignments, options)).plan()
+    else:
+        batch = _batch(config, assignments, each, options)
+        planned = (batch.first_job() or batch.job(batch.files[0])).plan()
+        planned.notes.append(f"This is the plan of one file. The batch has {len(batch.files):,}.")
     if as_json:
         echo_json(planned.as_dict() | {"warnings": early_warnings() + planned.warnings})
     else:
@@ -57,15 +79,23 @@ def plan(config: Path, assignments: tuple[str, ...], as_json: bool, **options: A
 @flags.command("device", "device_memory", "host_memory", "threads", "scratch", "progress")
 @flags.config
 @click.argument("name")
-@click.option("--index", type=int, metavar="N", help="Which plane; by default the middle one.")
-@click.option("--axis", type=int, metavar="A", help="The axis that --index counts along.")
+@flags.single(
+    "--index", metavar="N|AXIS=N,...", help="Which plane: 40, or z=40,t=0. By default the middle."
+)
+@flags.single("--axis", metavar="AXIS", help="The axis that a plain --index counts along.")
+@flags.single("--crop", metavar="AXIS=A:B,...", help="Which part of the plane: y=0:512,x=0:512.")
+@flags.single("--overlay", metavar="STEP", help="Draw the outlines of this mask or these labels.")
+@flags.single("--sweep", metavar="KEY=A,B,...", help="Compare some values: steps.sigma=1,2,4.")
 @click.option("-o", "--output", type=_FILE, required=True, help="A .png, .jpg, .pdf or .svg file.")
 @flags.assignments
 def preview(
     config: Path,
     name: str,
-    index: int | None,
-    axis: int | None,
+    index: str | None,
+    axis: str | None,
+    crop: str | None,
+    overlay: str | None,
+    sweep: str | None,
     output: Path,
     assignments: tuple[str, ...],
     **options: Any,
@@ -75,9 +105,19 @@ def preview(
 
     require("matplotlib", "preview")
     from clstream.cli import picture, planes
+    from clstream.cli.selection import Selection
+    from clstream.cli.sweep import swept
+    from clstream.config import Document, Workflow
+    from clstream.runtime import result_cache
 
     picture.check_path(output)
-    picture.save(planes.compute(_load(config, assignments, options), name, axis, index), output)
+    selection = Selection.parse(axis, index, crop)
+    document = Document(config).with_assignments(assignments)
+    documents = {"": document} if sweep is None else swept(document, sweep)
+    keywords = flags.given(options) | {"scheduler": None}
+    workflows = {title: Workflow(x, (), keywords, use_cache=True) for title, x in documents.items()}
+    picture.save(planes.compute(workflows, name, selection, overlay), output)
+    result_cache.trim()
     click.echo(f"Wrote {output}", err=True)
 
 
@@ -105,6 +145,35 @@ def _load(config: Path, assignments: tuple[str, ...], options: dict[str, Any]) -
     from clstream.config import Workflow
 
     return Workflow(config, assignments, flags.given(options))
+
+
+def _batch(
+    config: Path,
+    assignments: tuple[str, ...],
+    each: str,
+    options: dict[str, Any],
+    table: Path | None = None,
+) -> "Batch":
+    from clstream.config import Document
+    from clstream.config.batch import Batch
+
+    return Batch(Document(config).with_assignments(assignments), each, flags.given(options), table)
+
+
+def _run_batch(batch: "Batch", table: Path | None, as_json: bool, trace: Path | None) -> None:
+    from clstream.cli import batch_table
+    from clstream.cli.batch import end, run_all
+
+    if table:
+        batch_table.check_path(table, batch.variable, batch.options.overwrite)
+    if (job := batch.first_job()) and table:
+        batch_table.check_columns(job.printed, batch.variable)
+    with _traced(trace) as listeners:
+        outcomes = run_all(batch, listeners, prints=not (table or as_json))
+    if table:
+        batch_table.write(table, batch.variable, outcomes)
+        click.echo(f"Wrote {table}", err=True)
+    end(outcomes, as_json)
 
 
 def _show(report: "Report", as_json: bool) -> None:

@@ -1,19 +1,22 @@
 """A document is a config as plain data, with the place where each key was typed."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from clstream.config.yaml_text import compose
-from clstream.errors import InputError, suggestion
+from clstream.errors import ClstreamError, InputError, suggestion
 
 Keys = tuple[str | int, ...]
 
 _NOTHING = ("", "~", "null")
 _ENTRY_SECTIONS = ("inputs", "kernels", "outputs")
-_SECTIONS = (*_ENTRY_SECTIONS, "steps", "options")
+_SECTIONS = ("vars", *_ENTRY_SECTIONS, "steps", "options")
 
 
 class Document:
@@ -25,7 +28,8 @@ class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lines: dict[Keys, int] = {}
-        self._overridden: set[Keys] = set()
+        self._overridden: dict[Keys, str] = {}
+        """For each key that was changed after the file was read, this says where."""
         root = compose(path)
         if not isinstance(root, yaml.MappingNode):
             raise InputError(
@@ -37,22 +41,36 @@ class Document:
         """Say where a key or its nearest parent was typed: `job.yaml:9` or `--set steps.sigma`."""
         for length in range(len(keys), 0, -1):
             if keys[:length] in self._overridden:
-                return "--set " + ".".join(map(str, keys[:length]))
+                return self._overridden[keys[:length]]
             if keys[:length] in self._lines:
                 return f"{self.path}:{self._lines[keys[:length]]}"
         return str(self.path)
 
-    def entry_place(self, section: str, name: str) -> str:
-        """Say where an entry was typed, or which `--set` gave it another path."""
+    @contextmanager
+    def at(self, section: str, name: str) -> Iterator[None]:
+        """Add the place of one entry to any error that is raised inside."""
+        try:
+            yield
+        except ClstreamError as error:
+            self.prefix(error, section, name)
+            raise
+
+    def prefix(self, error: ClstreamError, section: str, name: str) -> None:
+        """Begin an error with the line of an entry, or with the `--set` that changed its path."""
         is_moved = (section, name, "path") in self._overridden
-        return f"--set {section}.{name}" if is_moved else self.place(section, name)
+        place = f"--set {section}.{name}" if is_moved else self.place(section, name)
+        error.args = (f"{place}: {section[:-1]} '{name}': {error}",)
+        error._culprit = None
+
+    def is_set(self, *keys: str) -> bool:
+        """Tell whether a value came from outside the file."""
+        return keys in self._overridden or keys[:2] in self._overridden
 
     def resolve(self, location: str, *keys: str) -> str:
         """Make a location that was typed at `keys` relative to the working directory."""
         folder = self.path.parent
-        is_set = keys in self._overridden or keys[:2] in self._overridden
         is_anchored = location.startswith("~") or "://" in location or Path(location).is_absolute()
-        if is_set or is_anchored:
+        if self.is_set(*keys) or is_anchored:
             return location
         # Messages show `data/x.h5`, not `configs/../data/x.h5`. Above a link, the two differ.
         while location.startswith("../") and folder.name not in ("", ".."):
@@ -62,29 +80,53 @@ class Document:
         is_plain = folder == Path() and not location.startswith("~")
         return location if is_plain else f"{str(folder).rstrip('/')}/{location}"
 
-    def override(self, assignment: str) -> None:
-        """Apply one `--set`. Its value is taken as typed, not as YAML."""
+    def with_vars(self, values: Mapping[str, Any], place: str) -> "Document":
+        """Return a copy with other values for some variables. They were given at `place`."""
+        changed = self._copy()
+        for name, value in values.items():
+            if not isinstance(value, str | int | os.PathLike):
+                raise InputError(f"{place}: '{name}' must be text or a path, not {value!r:.60}.")
+            text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+            changed._entries("vars", name, place)[name] = text
+            changed._overridden["vars", name] = place
+        return changed
+
+    def with_assignments(self, assignments: Iterable[str], flag: str = "--set") -> "Document":
+        """Return a copy that these uses of a flag have changed."""
+        changed = self._copy()
+        for assignment in assignments:
+            changed._override(assignment, flag)
+        return changed
+
+    def _copy(self) -> "Document":
+        twin = copy(self)
+        twin.data = {section: copy(entries) for section, entries in self.data.items()}
+        twin._overridden = dict(self._overridden)
+        return twin
+
+    def _override(self, assignment: str, flag: str) -> None:
+        """Apply one assignment. Its value is taken as typed, not as YAML."""
         target, equals, text = (part.strip() for part in assignment.partition("="))
         keys = target.split(".")
         longest = 3 if keys[0] in _ENTRY_SECTIONS else 2
         if not equals or not 2 <= len(keys) <= longest:
             raise InputError(
-                f"--set {assignment}: Write SECTION.NAME=VALUE, such as steps.sigma=3, "
+                f"{flag} {assignment}: Write SECTION.NAME=VALUE, such as steps.sigma=3, "
                 "inputs.raw=scan.h5::/data or outputs.mask.compression=gzip."
             )
         section, name, *setting = keys
-        entries = self._entries(section, name, f"--set {target}")
-        value = text if section == "steps" or text not in _NOTHING else None
+        entries = self._entries(section, name, f"{flag} {target}")
+        value = text if section in ("vars", "steps") or text not in _NOTHING else None
         if section not in _ENTRY_SECTIONS or (section, setting, text) == ("outputs", [], "print"):
             entries[name] = value
-            self._overridden.add((section, name))
+            self._overridden[section, name] = f"{flag} {section}.{name}"
             return
         key = setting[0] if setting else "path"
         if name not in entries:
-            self._overridden.add((section, name))
+            self._overridden[section, name] = f"{flag} {section}.{name}"
         entry = entries.get(name)
         entries[name] = {**(entry if isinstance(entry, dict) else {"path": entry}), key: value}
-        self._overridden.add((section, name, key))
+        self._overridden[section, name, key] = f"{flag} {section}.{name}.{key}"
 
     def _entries(self, section: str, name: str, place: str) -> dict[str, Any]:
         if section not in _SECTIONS:
@@ -95,10 +137,11 @@ class Document:
             raise InputError(
                 f"{self.place(section)}: {section} must be a mapping of 'name: value'."
             )
-        # Nothing in the file could use a new input, kernel or step, so it must be a mistake.
+        # Nothing in the file could use a new name in these sections, so it must be a mistake.
         if section not in ("outputs", "options") and name not in entries:
             hint = suggestion(name, entries)
-            raise InputError(f"{place}: {self.path} has no {section[:-1]} '{name}'.{hint}")
+            kind = "variable" if section == "vars" else section[:-1]
+            raise InputError(f"{place}: {self.path} has no {kind} '{name}'.{hint}")
         return entries
 
     def _plain(self, node: yaml.Node, keys: Keys) -> Any:

@@ -13,7 +13,10 @@ from clstream.config.models import Output
 from clstream.config.operators import describe
 from clstream.config.workflow import Workflow, arrays_in
 from clstream.errors import InputError, suggestion
+from clstream.graph.nodes import ordered
+from clstream.runtime.reporting import notices
 from clstream.runtime.reporting.events import Listener
+from clstream.runtime.result_cache import ResultCache
 from clstream.storage.output.checks import check_not_read
 from clstream.table import as_columns
 
@@ -31,55 +34,66 @@ class ConfigJob:
                 "'outputs:', give a step's name a location (out.h5::/result) or 'print'."
             )
         self._workflow = workflow
-        self._printed: dict[str, Any] = {}
+        self.printed: dict[str, Any] = {}
+        """These are the outputs marked `print`, which may be lazy."""
         self._stored: dict[str, cs.Output] = {}
         for name, entry in workflow.config.outputs.items():
-            with workflow.at("outputs", name):
+            with workflow.document.at("outputs", name):
                 if entry.path == PRINT:
-                    self._printed[name] = _printable(workflow[name], entry)
+                    self.printed[name] = _printable(workflow[name], entry)
                 else:
                     self._stored[name] = self._output(name, entry)
 
     def plan(self) -> cs.Plan:
-        with self._job() as job:
+        with self._job(self._lazy_values()) as job:
             return job.plan()._named(self._workflow.names_by_key)
 
-    def run(self, listeners: Sequence[Listener] = ()) -> cs.Report:
-        with self._job() as job:
+    def run(
+        self, listeners: Sequence[Listener] = (), cache: ResultCache | None = None
+    ) -> cs.Report:
+        """Run the job. Printed values that are in the `cache` are not computed again."""
+        lazy = self._lazy_values()
+        found = {label: cache.load(x._node) for label, x in lazy.items()} if cache else {}
+        is_fresh = self._workflow.options.overwrite
+        known = {label: x[()] for label, x in found.items() if x is not None and not is_fresh}
+        missing = {label: x for label, x in lazy.items() if label not in known}
+        with self._job(missing) as job:
             report = job.run(listeners)
-        results = (report.values[label] for label in self._lazy_values())
-        report.values = {name: _filled(value, results) for name, value in self._printed.items()}
+        if cache:
+            roots = [x._node for x in self._stored.values()] + [x._node for x in missing.values()]
+            values = {x._node: report.values[label] for label, x in missing.items()}
+            cache.save(values, report, expected=notices.cautions(ordered(roots)))
+        results = map((report.values | known).__getitem__, lazy)
+        report.values = {name: _filled(value, results) for name, value in self.printed.items()}
         return report
 
     @contextmanager
-    def _job(self) -> Iterator["api.AnyJob"]:
+    def _job(self, values: dict[str, cs.Array]) -> Iterator["api.AnyJob"]:
         workflow = self._workflow
         try:
             with workflow.blaming_steps():
                 # An input that only picks frames or gives weights is no part of the graph.
                 check_not_read([x._sink for x in self._stored.values()], workflow.sources)
-                yield api.job(list(self._stored.values()), self._lazy_values(), workflow.options)
+                yield api.job(list(self._stored.values()), values, workflow.options)
         except InputError as error:
             # A refusal of an output begins with its location, or else with its file.
             for part in ("name", "path"):
                 for name, output in self._stored.items():
                     if str(error).startswith(f"{getattr(output._sink, part)} "):
-                        workflow.prefix(error, "outputs", name)
+                        workflow.document.prefix(error, "outputs", name)
                         raise
             raise
 
     def _lazy_values(self) -> dict[str, cs.Array]:
         return {
             name if array is value else f"{name}[{index}]": array
-            for name, value in self._printed.items()
+            for name, value in self.printed.items()
             for index, array in enumerate(arrays_in(value))
         }
 
     def _output(self, name: str, entry: Output) -> cs.Output:
         value = self._workflow[name]
-        word = unicodedata.normalize("NFKC", entry.path).lower().strip(" .,;")
-        if word.isalpha() and (hint := suggestion(word, [PRINT])):
-            raise InputError(f"'{entry.path}' is not a location.{hint}")
+        refuse_misspelt_print(entry.path)
         if isinstance(value, list | tuple) and arrays_in(value):
             raise InputError(
                 f"'{name}' is {describe(value)}, and a location takes one array. "
@@ -87,11 +101,17 @@ class ConfigJob:
             )
         if not isinstance(value, cs.Array | cs.Table | np.ndarray | list | tuple | int | float):
             raise InputError(f"'{name}' is {describe(value)}, not an array.")
-        location = self._workflow.document.resolve(entry.path, "outputs", name, "path")
+        location = self._workflow.variables.output(name, entry.path)
         settings = entry.model_dump(exclude={"path"}, exclude_unset=True)
         output = cs.Output(value, location, **settings)
         output._history["config"] = self._workflow.document.data
         return output
+
+
+def refuse_misspelt_print(location: str) -> None:
+    word = unicodedata.normalize("NFKC", location).lower().strip(" .,;")
+    if word.isalpha() and (hint := suggestion(word, [PRINT])):
+        raise InputError(f"'{location}' is not a location.{hint}")
 
 
 def _printable(value: Any, entry: Output) -> Any:

@@ -122,6 +122,9 @@ class Output(_Strict):
 _Input = Annotated[Input, BeforeValidator(_as_entry, json_schema_input_type=str | Input)]
 _Kernel = Annotated[Kernel, BeforeValidator(_as_entry, json_schema_input_type=str | Kernel)]
 _Output = Annotated[Output, BeforeValidator(_as_entry, json_schema_input_type=str | Output)]
+_Variable = Annotated[
+    str | None, BeforeValidator(_as_text, json_schema_input_type=str | float | bool | None)
+]
 _Step = Annotated[str, BeforeValidator(str, json_schema_input_type=str | float | bool | list[Any])]
 
 
@@ -132,6 +135,8 @@ def _section(kind: Any) -> BeforeValidator:
 class Config(_Strict):
     """A clstream job."""
 
+    vars: Annotated[dict[str, _Variable], _section(dict[str, _Variable])] = {}
+    """Texts that fill locations, as ${name}, ${name.stem} or ${name.parent}."""
     inputs: Annotated[dict[str, _Input], _section(dict[str, _Input])] = {}
     """Arrays in files, by the names that steps use."""
     kernels: Annotated[dict[str, _Kernel], _section(dict[str, _Kernel])] = {}
@@ -166,6 +171,11 @@ def validate(document: Document) -> Config:
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
+    if problem["loc"][0] == "vars" and problem["loc"][1:]:
+        return (
+            f"The variable '{problem['loc'][1]}' must be one text, such as scans/0001.h5. Quote it "
+            "if it starts with a bracket. For many files, use --each."
+        )
     keys = problem["loc"][: 2 if problem["loc"][0] == "options" else 3]
     fields = (_SECTION_MODELS[keys[0]] if keys[1:] else Config).model_fields
     name, owner = keys[-1], ".".join(map(str, keys[:-1]))

@@ -10,9 +10,11 @@ from typing import Any
 
 import clstream as cs
 from clstream.array import converting_with
+from clstream.config import cached
 from clstream.config.document import Document
 from clstream.config.expression import Evaluator
-from clstream.config.models import validate
+from clstream.config.models import Config, validate
+from clstream.config.variables import Variables, names_in
 from clstream.errors import ClstreamError, InputError, suggestion
 from clstream.graph.io import Source
 from clstream.graph.nodes import ordered
@@ -28,18 +30,23 @@ class Workflow:
     """
 
     def __init__(
-        self, path: Path, assignments: Iterable[str] = (), options: Mapping[str, Any] | None = None
+        self,
+        config: Path | Document,
+        assignments: Iterable[str] = (),
+        options: Mapping[str, Any] | None = None,
+        use_cache: bool = False,
     ) -> None:
-        self.document = Document(path)
-        for assignment in assignments:
-            self.document.override(assignment)
+        """With `use_cache`, the arrays that decide a shape or a window go through the cache."""
+        document = config if isinstance(config, Document) else Document(config)
+        self.document = document.with_assignments(assignments)
         self.config = validate(self.document)
-        self.options = self._options(options or {})
+        self.variables = Variables(self.document)
+        self.options = options_of(self.document, self.config, options or {})
         self._check_names()
         self._values: dict[str, Any] = {}
         self.sources: list[Source] = []
         self._open_inputs()
-        self._evaluate_steps()
+        self._evaluate_steps(use_cache)
 
     @property
     def names(self) -> list[str]:
@@ -62,29 +69,15 @@ class Workflow:
         return self._values[_as_parsed(name)]
 
     @contextmanager
-    def at(self, section: str, name: str) -> Iterator[None]:
-        """Add the place of one entry to any error that is raised inside."""
-        try:
-            yield
-        except ClstreamError as error:
-            self.prefix(error, section, name)
-            raise
-
-    @contextmanager
     def blaming_steps(self) -> Iterator[None]:
         """If an error names a node of the graph, add the place of the step that made the node."""
         try:
             yield
         except ClstreamError as error:
             if name := error._culprit and self._first_to_use(error._culprit):
-                self.prefix(error, "inputs" if name in self.config.inputs else "steps", name)
+                section = "inputs" if name in self.config.inputs else "steps"
+                self.document.prefix(error, section, name)
             raise
-
-    def prefix(self, error: ClstreamError, section: str, name: str) -> None:
-        error.args = (
-            f"{self.document.entry_place(section, name)}: {section[:-1]} '{name}': {error}",
-        )
-        error._culprit = None
 
     def _first_to_use(self, key: str) -> str | None:
         names = self.names
@@ -95,17 +88,11 @@ class Workflow:
         first = bisect_left(range(len(names)), True, key=is_used_so_far)
         return names[first] if first < len(names) else None
 
-    def _options(self, keywords: Mapping[str, Any]) -> Options:
-        typed = self.config.options.model_dump(exclude_unset=True)
-        if typed.get("scratch"):
-            typed["scratch"] = self.document.resolve(str(typed["scratch"]), "options", "scratch")
-        return parse_options(typed | dict(keywords))
-
     def _check_names(self) -> None:
         seen: dict[str, str] = {}
         for section in ("inputs", "kernels", "steps"):
             for name in getattr(self.config, section):
-                with self.at(section, name):
+                with self.document.at(section, name):
                     if keyword.iskeyword(name):
                         raise InputError("This is a reserved word. Choose another name.")
                     if not name.isidentifier():
@@ -118,25 +105,48 @@ class Workflow:
 
     def _open_inputs(self) -> None:
         for name, entry in self.config.inputs.items():
-            with self.at("inputs", name):
-                location = self.document.resolve(entry.path, "inputs", name, "path")
+            with self.document.at("inputs", name):
+                location = self.variables.input(name, entry.path)
                 settings = entry.model_dump(exclude={"path"}, exclude_unset=True)
                 self._values[_as_parsed(name)], sources = opened(location, **settings)
                 self.sources += sources
 
-    def _evaluate_steps(self) -> None:
+    def _evaluate_steps(self, use_cache: bool) -> None:
         functions = config_functions()
         for name, entry in self.config.kernels.items():
-            with self.at("kernels", name):
-                path = Path(self.document.resolve(entry.path, "kernels", name, "path"))
+            with self.document.at("kernels", name):
+                path = self.variables.path(entry.path, "kernels", name, "path")
                 settings = entry.model_dump(exclude={"path"}, exclude_unset=True)
-                functions[_as_parsed(name)] = cs.kernel(path.expanduser(), **settings)
+                functions[_as_parsed(name)] = cs.kernel(path, **settings)
         declared = set(map(_as_parsed, self.config.steps))
-        quietly = dict(self.options) | {"progress": False}
+        quietly = self.options.model_copy(update={"progress": False})
+
+        def compute(x: cs.Array) -> Any:
+            if use_cache:
+                return cached.compute([x], quietly, keep=True)[0]
+            return x.compute(**dict(quietly))
+
         evaluator = Evaluator(self._values, functions, declared)
         for name, text in self.config.steps.items():
-            with self.at("steps", name), converting_with(quietly):
+            with (
+                self.document.at("steps", name),
+                converting_with(compute),
+            ):
+                if names_in(text) & set(self.config.vars):
+                    raise InputError(
+                        "A variable fills locations, and not steps. Make the value a step of its "
+                        "own, and change it with --set steps.NAME=VALUE."
+                    )
                 self._values[_as_parsed(name)] = evaluator.evaluate(text)
+
+
+def options_of(document: Document, config: Config, keywords: Mapping[str, Any]) -> Options:
+    """Return the options of a config. The keywords beat those of the file."""
+    typed = config.options.model_dump(exclude_unset=True)
+    if typed.get("scratch"):
+        with document.at("options", "scratch"):
+            typed["scratch"] = Variables(document).path(str(typed["scratch"]), "options", "scratch")
+    return parse_options(typed | dict(keywords))
 
 
 def arrays_in(value: Any) -> list[cs.Array]:

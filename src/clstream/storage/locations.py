@@ -36,6 +36,8 @@ class Location:
     path: Path
     inner: str | None = None
     settings: ReadSettings = field(default_factory=ReadSettings)
+    is_literal: bool = False
+    """It is true if the path is a plain name, even if it looks like a pattern or a mistake."""
 
     @property
     def suffix(self) -> str:
@@ -54,6 +56,10 @@ class Location:
     def __str__(self) -> str:
         return str(self.path) if self.inner is None else f"{self.path}{SEPARATOR}{self.inner}"
 
+    def __fspath__(self) -> str:
+        """Let it stand for typed text. `parse_location` then takes it as it is."""
+        return str(self)
+
 
 def is_url(location: object) -> TypeGuard[str]:
     """Tell whether a location is a URL of a kind that clstream reads."""
@@ -68,6 +74,8 @@ def without_secrets(text: str) -> str:
 
 
 def parse_location(location: str | os.PathLike[str]) -> Location:
+    if isinstance(location, Location):
+        return location
     if not isinstance(location, str | os.PathLike):
         raise UnsupportedError(
             f"A location is text or a path, not {location!r:.60}. `cs.asarray` takes open arrays."
@@ -79,9 +87,10 @@ def parse_location(location: str | os.PathLike[str]) -> Location:
             "the plain path of a file on a mounted file system, and upload a result afterwards."
         )
     if reserved := _RESERVED.search(text):
+        hint = " In a config, define the variable under 'vars:'." * (reserved[0] == "${")
         raise InputError(
             f"'{without_secrets(text)}': '{reserved[0]}' is reserved in locations. "
-            "Give the plain path of a file on a mounted file system."
+            f"Give the plain path of a file on a mounted file system.{hint}"
         )
     path, _, inner = text.partition(SEPARATOR)
     if not path or "\0" in text:

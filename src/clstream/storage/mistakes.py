@@ -93,7 +93,7 @@ def unknown_output(where: Location, alternatives: Sequence[str]) -> InputError:
 
 def refuse_bad_names(where: Location) -> None:
     """Missing folders are made, so such a name would put the output where nobody looks for it."""
-    for path in (where.path, *where.path.parents):
+    for path in () if where.is_literal else (where.path, *where.path.parents):
         for pattern, remedy in _BAD_NAMES.items():
             if re.search(pattern, path.name) and not os.path.lexists(path):
                 raise InputError(f"{where} would make '{path.name}': {remedy}.")
@@ -104,7 +104,7 @@ def warn_of_placeholders(where: Location, is_pattern: bool, axes: int) -> None:
     new_folders = [folder.name for folder in where.path.parents if not os.path.lexists(folder)]
     name = where.path.name.replace("*", "") if is_pattern else where.path.name
     found = re.search(_PLACEHOLDER, "/".join([name, *new_folders]))
-    if not found:
+    if not found or where.is_literal:
         return
     remedy = "Write the name that you want in full."
     stem, numbers = re.subn(_NUMBER_PLACEHOLDER, "*", where.path.stem)

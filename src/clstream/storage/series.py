@@ -51,7 +51,7 @@ def open_series(
     """Describe the files, and return the axis that joins them. That is None for a new axis."""
     alone = Matches(where.path.parent, [where.path.name], [])
     matches = matching(where.path, Tiff.suffixes) if is_pattern(where.path) else alone
-    sources = [open_source(str(Location(path, where.inner)), **settings) for path in matches.paths]
+    sources = [open_source(Location(path, where.inner), **settings) for path in matches.paths]
     _refuse_shared_files(where, sources, matches.paths)
     axis = None if along is None else parse_axis(along, _dims(sources[0]))
     if axis is None and len({source.shape for source in sources}) == 1:

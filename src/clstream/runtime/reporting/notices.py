@@ -11,11 +11,12 @@ from clstream.runtime.resume.counts import CountLog
 from clstream.storage.output.checks import OutputChecks
 from clstream.units import show_bytes
 
+ALREADY_DONE = "already holds this result."
 _said: set[str] = set()
 
 
 def already_done(checks: OutputChecks) -> list[str]:
-    return sorted(f"{sink.name} already holds this result." for sink in checks.done)
+    return sorted(f"{sink.name} {ALREADY_DONE}" for sink in checks.done)
 
 
 def cautions(nodes: Iterable[Node]) -> list[str]:

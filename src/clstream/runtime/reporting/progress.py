@@ -62,15 +62,6 @@ def _bar(start: PassStarted) -> Any:
     purpose = start.purpose
     if len(purpose) > _PURPOSE_WIDTH:
         purpose = purpose[: _PURPOSE_WIDTH - 2] + ".."
-    if _is_watched():
-        medium: dict[str, Any] = {"file": sys.stderr, "dynamic_ncols": True}
-    else:
-        medium = {
-            "file": _Log(),
-            "ncols": 80,
-            "ascii": " #",
-            "mininterval": _SECONDS_BETWEEN_LOG_LINES,
-        }
     return Bar(
         desc=f"{start.number}/{start.passes} {purpose:{_PURPOSE_WIDTH}}",
         total=start.nbytes,
@@ -80,8 +71,15 @@ def _bar(start: PassStarted) -> Any:
         smoothing=0.05,
         # tqdm moves the cursor for every bar but the first, as when threads run jobs at once.
         position=None if _is_watched() else 0,
-        **medium,
+        **medium(),
     )
+
+
+def medium() -> dict[str, Any]:
+    """Return the settings with which tqdm draws on a terminal, or else writes lines to a log."""
+    if _is_watched():
+        return {"file": sys.stderr, "dynamic_ncols": True}
+    return {"file": _Log(), "ncols": 80, "ascii": " #", "mininterval": _SECONDS_BETWEEN_LOG_LINES}
 
 
 def _amount(done: int, total: int) -> str:

@@ -52,7 +52,9 @@ class Frames(Format):
         return frames_source(where.path, where.inner)
 
     def writes(self, where: Location) -> bool:
-        return where.suffix in Tiff.suffixes and "*" in where.real_path.name
+        return (
+            where.suffix in Tiff.suffixes and "*" in where.real_path.name and not where.is_literal
+        )
 
     def sink(self, where: Location, settings: "OutputSettings") -> Sink:
         from clstream.storage.tiff.frames_sink import frames_sink

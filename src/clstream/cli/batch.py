@@ -1,0 +1,94 @@
+"""This module runs the jobs of a batch one after another, and tells what became of each."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing, redirect_stderr
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any, Literal
+
+import click
+
+from clstream.cli.batch_bar import BatchBar
+from clstream.cli.exits import FAILED, early_warnings
+from clstream.cli.printing import echo_json, echo_value, echo_warning
+from clstream.config.batch import Batch, explain
+from clstream.runtime import result_cache
+from clstream.runtime.reporting.events import Listener
+from clstream.runtime.result_cache import ResultCache
+
+
+@dataclass
+class Outcome:
+    """This says what became of one file."""
+
+    file: str
+    status: Literal["done", "skipped", "failed"]
+    values: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+
+
+def run_all(batch: Batch, listeners: Sequence[Listener], prints: bool) -> list[Outcome]:
+    """Run every job, also after one has failed. With `prints`, show each job's values at once."""
+    ResultCache(batch.options)  # It refuses a device that does not exist, before any file fails.
+    outcomes: list[Outcome] = []
+    started = perf_counter()
+    with closing(BatchBar(len(batch.files), batch.options.progress)) as bar:
+        try:
+            for file in batch.files:
+                bar.begin(file)
+                with redirect_stderr(bar.messages):
+                    outcomes.append(_run(batch, file, [bar, *listeners]))
+                with bar.hidden():
+                    _show(outcomes[-1], prints)
+                bar.advance(is_work=outcomes[-1].status == "done")
+        finally:
+            bar.close()
+            _summarise(outcomes, len(batch.files), perf_counter() - started)
+    result_cache.trim()
+    return outcomes
+
+
+def end(outcomes: Sequence[Outcome], as_json: bool) -> None:
+    """End the command, with status 1 if a file has failed."""
+    counts = Counter(outcome.status for outcome in outcomes)
+    if as_json:
+        totals = {status: counts[status] for status in ("done", "skipped", "failed")}
+        echo_json(totals | {"files": list(map(vars, outcomes)), "warnings": early_warnings()})
+    if counts["failed"]:
+        sys.exit(FAILED)
+
+
+def _run(batch: Batch, file: str, listeners: Sequence[Listener]) -> Outcome:
+    try:
+        report = batch.job(file).run(listeners, ResultCache(batch.options))
+    except Exception as error:
+        return Outcome(file, "failed", error=explain(error))
+    has_worked = report.passes or report.bytes_written
+    return Outcome(file, "done" if has_worked else "skipped", report.values, report.warnings)
+
+
+def _show(outcome: Outcome, prints: bool) -> None:
+    if outcome.error:
+        click.echo(f"{outcome.file} failed: {outcome.error}", err=True)
+    for warning in outcome.warnings:
+        echo_warning(f"{outcome.file}: {warning}")
+    for name, value in outcome.values.items() if prints else ():
+        echo_value(f"{outcome.file}: {name}", value)
+
+
+def _summarise(outcomes: Sequence[Outcome], total: int, seconds: float) -> None:
+    counts = Counter(outcome.status for outcome in outcomes)
+    parts = {
+        "done": counts["done"],
+        "already done": counts["skipped"],
+        "failed": counts["failed"],
+        "left": total - len(outcomes),
+    }
+    listed = ", ".join(f"{count:,} {what}" for what, count in parts.items() if count)
+    click.echo(f"{total:,} file{'s' * (total != 1)} in {seconds:.1f} s: {listed}", err=True)
+    for outcome in outcomes:
+        if outcome.error:
+            click.echo(f"  failed  {outcome.file}", err=True)

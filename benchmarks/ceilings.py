@@ -18,6 +18,8 @@ from volumes import CPU_COUNT, in_threads, shuffled
 
 from clstream.storage.codecs.filters import room_for
 from clstream.storage.codecs.pipeline import Pipeline
+from clstream.storage.io.raw import RawFile
+from clstream.storage.output.mapped import write_mapped
 from clstream.storage.output.writeback import EarlyWriteback
 
 _PIECE, _STRETCH = 4 << 20, 32 << 20
@@ -78,7 +80,7 @@ def _recode(source, pipeline, samples, places):
 
 
 def writing(path, size):
-    """Time three ways to fill a new file in the page cache, and return the best median."""
+    """Time four ways to fill a new file in the page cache, and return the best median."""
     data = np.ones(_PIECE, "u1")
 
     def by_call(fd, at):
@@ -87,6 +89,9 @@ def writing(path, size):
     def by_mapping(fd, at):
         with mmap.mmap(fd, _PIECE, offset=at) as pages:
             np.copyto(np.frombuffer(pages, "u1"), data)
+
+    def by_huge_pages(fd, at):
+        write_mapped(RawFile(fd, str(path)), at, [data.data])
 
     def filling(write, threads, size):
         def stretch(start):
@@ -101,7 +106,7 @@ def writing(path, size):
                 allocating = seconds(os.posix_fallocate, fd, 0, size + _PIECE)
                 return allocating + seconds(lambda: [*pool.map(stretch, range(0, size, _STRETCH))])
 
-    ways = (by_call, CPU_COUNT), (by_call, 2), (by_mapping, CPU_COUNT)
+    ways = (by_call, CPU_COUNT), (by_call, 2), (by_mapping, CPU_COUNT), (by_huge_pages, CPU_COUNT)
     quickest = min(ways, key=lambda way: filling(*way, min(size, 1 << 30)))
     return median(filling(*quickest, size) for _ in range(3))
 

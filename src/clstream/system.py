@@ -3,19 +3,28 @@
 import ctypes
 import errno
 import fcntl
+import mmap
 import os
+import resource
 import struct
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 # Cray's DVS gives 524, which is Linux's internal number for "not supported".
 _UNSUPPORTED = {errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK, 524}
 # Locks on single bytes lie far past any data, because SMB refuses writes to a locked byte.
 _TURN_BYTE = 1 << 62
 _WRITERS_BYTE = _TURN_BYTE + 2
+_HUGE_PAGE = 2 << 20
+_MADV_HUGEPAGE, _MADV_POPULATE_WRITE = 14, 23
+_EXT4, _XFS = 0xEF53, 0x58465342
 
 
 def is_unsupported(error: BaseException) -> bool:
@@ -116,6 +125,52 @@ def write_at(fd: int, buffers: Sequence[Any], offset: int) -> int:
     return os.pwritev(fd, buffers, offset)
 
 
+def write_mapped(fd: int, buffers: Sequence[memoryview], offset: int) -> bool:
+    """Copy buffers into a file through huge pages. Return False if nothing could be written.
+
+    The pages are asked for first, so that a full disk is an answer and not a fatal signal.
+    """
+    start, stop = offset - offset % _HUGE_PAGE, offset + sum(map(len, buffers))
+    end = min(stop + -stop % _HUGE_PAGE, os.fstat(fd).st_size)
+    if sys.platform != "linux" or end < stop:
+        return False
+    try:
+        pages = np.frombuffer(mmap.mmap(fd, end - start, offset=start), np.uint8)
+    except OSError:
+        return False
+    # Python's own `madvise` would hold the interpreter's lock.
+    place = ctypes.c_void_p(pages.ctypes.data), ctypes.c_size_t(len(pages))
+    if any(_libc().madvise(*place, advice) for advice in (_MADV_HUGEPAGE, _MADV_POPULATE_WRITE)):
+        return False
+    for buffer in buffers:
+        pages[offset - start :][: len(buffer)] = np.frombuffer(buffer, np.uint8)
+        offset += len(buffer)
+    return True
+
+
+def maps_huge_pages(folder: Path) -> bool:
+    """Return whether a folder is on a local disk on which `write_mapped` takes few page faults."""
+    if sys.platform != "linux":
+        return False
+    # Over a network, a mapping would overwrite what other machines write to the same page.
+    facts = (ctypes.c_long * 32)()
+    if _libc().statfs(os.fsencode(folder), facts) or facts[0] not in (_EXT4, _XFS):
+        return False
+    data = memoryview(b"\1" * 2 * _HUGE_PAGE)
+    with suppress(OSError), tempfile.TemporaryFile(dir=folder) as file:
+        allocate(file.fileno(), 0, len(data))
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        is_written = write_mapped(file.fileno(), [data], 0)
+        faults = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+        return is_written and faults < len(data) // mmap.PAGESIZE // 8
+    return False
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
 def allocate(fd: int, offset: int, size: int) -> None:
     """Set disk space aside for a part of a file, if the file system can do that."""
     if sys.platform == "linux":
@@ -124,7 +179,7 @@ def allocate(fd: int, offset: int, size: int) -> None:
 
 def _fallocate(fd: int, offset: int, size: int) -> None:
     # Where the file system lacks this call, `os.posix_fallocate` writes to every block instead.
-    fallocate = ctypes.CDLL(None, use_errno=True).fallocate
+    fallocate = _libc().fallocate
     while fallocate(fd, 0, ctypes.c_int64(offset), ctypes.c_int64(size)):
         if (number := ctypes.get_errno()) != errno.EINTR:
             raise OSError(number, os.strerror(number))

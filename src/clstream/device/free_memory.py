@@ -1,6 +1,7 @@
 """This module finds out how much memory is really free. OpenCL has no query for that."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ _UNLIMITED = 1 << 62
 
 def on_host() -> int:
     """Return the bytes that the machine has available and this process's cgroups still allow."""
-    left = left_in_cgroups(_text(Path("/proc/self/cgroup")), Path("/sys/fs/cgroup"))
+    left = left_in_cgroups(_text("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
     return int(min([psutil.virtual_memory().available, *left]))
 
 
@@ -62,16 +63,22 @@ def left_in_cgroups(membership: str, mount: Path) -> Iterator[int]:
     `membership` is the text of /proc/PID/cgroup. A batch system sets its limit on an ancestor of
     the process's own group, so the ancestors count too.
     """
+    for folder, files in _groups(membership, mount):
+        for limit in filter(str.isdecimal, (_text(f"{folder}/{file}") for file in files.limits)):
+            if int(limit) < _UNLIMITED:
+                yield max(int(limit) - _used(folder, files), 0)
+
+
+@lru_cache(1)
+def _groups(membership: str, mount: Path) -> list[tuple[Path, _CgroupFiles]]:
+    groups = []
     for line in membership.splitlines():
         _, controllers, name = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue
         files, group = _VERSION_1 if controllers else _VERSION_2, Path(name.lstrip("/"))
-        for ancestor in (group, *group.parents):
-            folder = mount / controllers / ancestor
-            for limit in filter(str.isdecimal, (_text(folder / file) for file in files.limits)):
-                if int(limit) < _UNLIMITED:
-                    yield max(int(limit) - _used(folder, files), 0)
+        groups += [(mount / controllers / up, files) for up in (group, *group.parents)]
+    return groups
 
 
 def _used(folder: Path, files: _CgroupFiles) -> int:
@@ -80,8 +87,9 @@ def _used(folder: Path, files: _CgroupFiles) -> int:
     return max(int(_text(folder / files.usage) or 0) - cached, 0)
 
 
-def _text(path: Path) -> str:
+def _text(path: str | Path) -> str:
     try:
-        return path.read_text().strip()
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return file.read().decode().strip()
     except OSError:
         return ""

@@ -129,6 +129,8 @@ class Planner:
         """Return the divisions that could save more than it costs to keep their results."""
         if not (pass_ := found.best):
             return ways.of_work() or ways.of_layout(())
+        if pass_.tiles == 1:  # It repeats nothing.
+            return []
         decodes = {source.token: d.decodes / d.chunks for source, d in pass_.decodings}
         reads = [step.node for step, s in pass_.reads if decodes.get(s.token, 1) > _WASTEFUL]
         divisions = ways.of_layout(reads) if reads else []

@@ -51,6 +51,10 @@ class RawFile(NamedTuple):
     """Messages show this name."""
 
 
+Put = Callable[[RawFile, int, list[memoryview]], None]
+"""This writes views of bytes, one after the other, at an offset."""
+
+
 @dataclass(frozen=True)
 class RawLayout:
     """A layout says where an array's elements are in a file."""
@@ -107,7 +111,23 @@ def write(
 ) -> None:
     """Store `data`, touching no byte outside the region."""
     for piece in _pieces(layout, region, data, sizes, largest_gap=0, room=0):
-        _write_piece(file, *piece)
+        _write_piece(write_from, file, *piece)
+
+
+def write_tasks(
+    put: Put, file: RawFile, layout: RawLayout, region: Region, data: NDArray[Any]
+) -> list[Task]:
+    """Return tasks that together do what `write` does, and store each run with `put`."""
+    pieces = _pieces(layout, region, data, _USUAL, largest_gap=0, room=0)
+    return [partial(_write_piece, put, file, *piece) for piece in pieces]
+
+
+def run_bytes(layout: RawLayout, shape: Shape) -> int:
+    """Return the bytes that follow one another in a file, of a region that has this shape."""
+    if layout.order == "F":
+        return 0
+    brick = replace(layout, shape=layout.brick or layout.shape)
+    return _run(tuple(map(min, shape, brick.shape)), brick.strides, layout.dtype.itemsize, 0)[1]
 
 
 def some_extents(layout: RawLayout, region: Region, most: int) -> list[Extent]:
@@ -210,7 +230,9 @@ def write_from(file: RawFile, offset: int, buffers: list[memoryview]) -> None:
         ) from error
 
 
-def _write_piece(file: RawFile, layout: RawLayout, region: Region, data: NDArray[Any]) -> None:
+def _write_piece(
+    put: Put, file: RawFile, layout: RawLayout, region: Region, data: NDArray[Any]
+) -> None:
     if data.dtype != layout.dtype or not data.flags.c_contiguous:
         packed = temporary("runs", data.nbytes).view(layout.dtype).reshape(data.shape)
         np.copyto(packed, data, casting="equiv")
@@ -218,7 +240,7 @@ def _write_piece(file: RawFile, layout: RawLayout, region: Region, data: NDArray
     outer, span = _run(data.shape, layout.strides, data.itemsize, 0)
     stream = data.reshape(-1).view(np.uint8).data
     for index, offset in enumerate(_offsets(layout, region, outer)):
-        write_from(file, offset, [stream[index * span : (index + 1) * span]])
+        put(file, offset, [stream[index * span : (index + 1) * span]])
 
 
 def _pieces(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from math import prod
 from operator import mul, sub
 from typing import Any
@@ -16,6 +17,7 @@ from clstream.graph.regions import (
     Shape,
     ceil_div,
     chunk_slices,
+    chunks_touching,
     cut,
     dense_strides,
     overlap,
@@ -68,22 +70,21 @@ class Chunking:
 
     def encode(self, batch: Region, region: Region, data: NDArray[Any]) -> dict[Region, memoryview]:
         """Encode chunks of a tile. The bytes are valid until this thread next encodes."""
-        inside = overlap(batch, whole(self.shape))
+        inside, chunks = overlap(batch, whole(self.shape)), [*chunks_touching(batch, self.chunks)]
         if data.ndim > len(region):
             grid = data[chunk_slices(batch, region, self.chunks)]
-            rows = [grid[place] for place in np.ndindex(grid.shape[:-1])]
+            rows = [grid[place] for place in product(*map(range, grid.shape[:-1]))]
             if is_deflated(data):
                 streams = (row["stream"][0, : row["size"][0]].data for row in rows)
-                return dict(zip(cut(batch, self.chunks), streams, strict=True))
+                return dict(zip(chunks, streams, strict=True))
             codec = self.diced_codec or self.codec
         else:
             rows, codec = _as_rows(part_of(data, inside, region), batch, self.chunks), self.codec
         outs = temporary("encoded", len(rows) * room_for(rows[0].nbytes)).reshape(len(rows), -1)
-        encoded = {}
-        for chunk, row, out in zip(cut(batch, self.chunks), rows, outs, strict=True):
-            kept = size_of(chunk if self.padded else overlap(chunk, inside))
-            encoded[chunk] = codec(row[:kept], out).data
-        return encoded
+        if not self.padded:
+            kept = (size_of(overlap(chunk, inside)) for chunk in chunks)
+            rows = [row[:size] for row, size in zip(rows, kept, strict=True)]
+        return {c: codec(row, out).data for c, row, out in zip(chunks, rows, outs, strict=True)}
 
 
 def is_deflated(tile: NDArray[Any]) -> bool:

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from clstream.storage.io import raw
 from clstream.storage.io.raw import RawFile, RawLayout
 from clstream.storage.io.samples import Extent, spread
 from clstream.storage.output.base import ChunkRecords, FileSink, Part
+from clstream.storage.output.mapped import is_worth_mapping, write_mapped
 from clstream.storage.output.settings import OutputSettings
 from clstream.storage.output.writeback import EarlyWriteback
 
@@ -57,10 +59,23 @@ class FlatWriter:
         self._writeback = EarlyWriteback(self._file.fd, part.layout.nbytes)
 
     def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
-        """Return one task, because a file takes one write at a time."""
         # This may turn bool into uint8. The bytes are swapped later, if the file needs that.
-        data = data.view(self._layout.dtype.newbyteorder("="))
-        return [partial(self._store, region, data)] if data.size else []
+        file, layout = self._file, self._layout
+        data = data.view(layout.dtype.newbyteorder("="))
+        if not data.size:
+            return []
+        if is_worth_mapping(file, raw.run_bytes(layout, data.shape), self._sync):
+            tasks = raw.write_tasks(write_mapped, file, layout, region, data)
+        else:
+            tasks = [partial(raw.write, file, layout, region, data)]
+        finished = count(1)
+
+        def store(task: Task) -> None:
+            task()
+            if next(finished) == len(tasks):
+                self._start_writeback(region, data)
+
+        return [partial(store, task) for task in tasks]
 
     def chunk_records(self, region: Region) -> ChunkRecords:
         return []
@@ -74,9 +89,8 @@ class FlatWriter:
         finally:
             os.close(self._file.fd)
 
-    def _store(self, region: Region, data: NDArray[Any]) -> None:
+    def _start_writeback(self, region: Region, data: NDArray[Any]) -> None:
         layout = self._layout
-        raw.write(self._file, layout, region, data)
         # Other tiles share the pages of one that is not a single run, and would dirty them again.
         is_one_run = data.shape[1:] == layout.shape[1:] and not (layout.brick or layout.origin)
         if not self._sync and region and is_one_run:

@@ -156,34 +156,39 @@ class FolderWriter(ABC):
 
     def _put(self, unit: Region, pieces: Sequence[bytes | memoryview]) -> None:
         path = self._files.file(unit)
-        with writing(path):
-            try:
-                self._create(path, pieces)
-            except FileExistsError:
-                _write_new(draft := self._files.drafts / uuid4().hex, pieces)
-                draft.replace(path)
-        head = b"".join([piece[:_END_BYTES] for piece in pieces])[:_END_BYTES]
-        tail = b"".join([piece[-_END_BYTES:] for piece in pieces])[-_END_BYTES:]
-        self._written[self._files.number(unit)] = zlib.crc32(head + tail), sum(map(len, pieces))
-        self._unsynced.append(path)
-
-    def _create(self, path: str, pieces: Sequence[bytes | memoryview]) -> None:
         try:
             _write_new(path, pieces)
-        except FileNotFoundError:
-            if not self._files.drafts.is_dir():  # Another attempt has taken over.
-                raise
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            _write_new(path, pieces)
+        except OSError as error:
+            with writing(path):
+                self._retry(path, pieces, error)
+        if len(pieces) == 1:
+            ends = bytes(pieces[0][:_END_BYTES]) + pieces[0][-_END_BYTES:]
+        else:
+            ends = b"".join([piece[:_END_BYTES] for piece in pieces])[:_END_BYTES]
+            ends += b"".join([piece[-_END_BYTES:] for piece in pieces])[-_END_BYTES:]
+        self._written[self._files.number(unit)] = zlib.crc32(ends), sum(map(len, pieces))
+        self._unsynced.append(path)
+
+    def _retry(self, path: str, pieces: Sequence[bytes | memoryview], error: OSError) -> None:
+        """Write a file that exists already, or whose folder does not."""
+        if not isinstance(error, FileExistsError | FileNotFoundError):
+            raise error
+        # This fails once another attempt has taken over, so that no folder of this one comes back.
+        _write_new(draft := self._files.drafts / uuid4().hex, pieces)
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(path)
 
 
 def _write_new(path: str | Path, pieces: Sequence[bytes | memoryview]) -> None:
     """Write a file that must not exist. This takes fewer system calls than `open` does."""
-    with descriptor(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as fd:
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    try:
         for piece in pieces:
-            rest = memoryview(piece)
-            while rest:
-                rest = rest[os.write(fd, rest) :]
+            written = 0
+            while written < len(piece):
+                written += os.write(fd, piece[written:])
+    finally:
+        os.close(fd)
 
 
 def sync_files(files: list[Path], top: Path) -> None:

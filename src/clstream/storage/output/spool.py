@@ -22,6 +22,7 @@ from clstream.storage.io.samples import Extent, spread
 from clstream.storage.output.base import ChunkRecords, ChunkTable, Part
 from clstream.storage.output.chunking import Chunking, is_deflated
 from clstream.storage.output.disk import descriptor, writing
+from clstream.storage.output.mapped import is_worth_mapping, write_mapped
 from clstream.units import MIB
 
 # This keeps the writers of one process apart where the file system has no locks.
@@ -36,7 +37,7 @@ class SpoolPart(Part):
     chunking: Chunking
 
     def open(self, sync: bool) -> "SpoolWriter":
-        return SpoolWriter(self)
+        return SpoolWriter(self, sync)
 
     def check_shareable(self) -> None:
         with descriptor(self.path, os.O_RDWR) as fd, system.taking_turns(fd) as is_locked:
@@ -105,15 +106,16 @@ class Tail:
 class SpoolWriter:
     """This writer appends chunks, and remembers where each went."""
 
-    def __init__(self, part: SpoolPart) -> None:
-        self._chunking = part.chunking
+    def __init__(self, part: SpoolPart, sync: bool) -> None:
+        self._chunking, self._sync = part.chunking, sync
         self._tail = Tail(part.path)
         self._written: dict[int, tuple[int, int]] = {}
 
     def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
         batches = self._chunking.batches(region, data)
-        # A file takes one write at a time, so threads help only if there is something to encode.
-        groups = [batches] if is_deflated(data) else [[batch] for batch in batches]
+        # Threads help only if they have something to encode, or can write at the same time.
+        is_serial = is_deflated(data) and not self._maps(int(data["size"].sum()) // len(batches))
+        groups = [batches] if is_serial else [[batch] for batch in batches]
         return [partial(self._store, group, region, data) for group in groups]
 
     def chunk_records(self, region: Region) -> ChunkRecords:
@@ -126,11 +128,15 @@ class SpoolWriter:
     def close(self) -> None:
         self._tail.close()
 
+    def _maps(self, size: int) -> bool:
+        return is_worth_mapping(self._tail.file, size, self._sync)
+
     def _store(self, batches: list[Region], region: Region, data: NDArray[Any]) -> None:
         for batch in batches:
             encoded = self._chunking.encode(batch, region, data)
-            address = self._tail.claim(sum(map(len, encoded.values())))
-            write_from(self._tail.file, address, list(encoded.values()))
+            address = self._tail.claim(size := sum(map(len, encoded.values())))
+            put = write_mapped if self._maps(size) else write_from
+            put(self._tail.file, address, list(encoded.values()))
             for chunk, stored in encoded.items():
                 self._written[self._chunking.number(chunk)] = address, len(stored)
                 address += len(stored)

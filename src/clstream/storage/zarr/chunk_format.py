@@ -36,8 +36,8 @@ class ChunkFormat:
 
     def __init__(self, metadata: dict[str, Any]) -> None:
         array = _described(metadata)
-        self.name_of: Callable[[Index], str] = array.metadata.encode_chunk_key
-        """It gives the name of a file, from the file's place."""
+        self.key: str = array.metadata.encode_chunk_key(("%d",) * array.ndim)
+        """With `%`, it gives the name of a file from the file's place."""
         self.is_sharded = _steps(metadata)[0] == ["sharding_indexed"]
         self._in_a_file: Shape = (1,) * array.ndim
         if self.is_sharded:

@@ -17,6 +17,7 @@ from clstream.storage.io.buffers import Bytes, temporary
 from clstream.storage.io.cache import LRUCache
 from clstream.storage.io.raw import RawFile
 from clstream.storage.io.readers import Index
+from clstream.storage.output.disk import descriptor
 from clstream.storage.zarr.chunk_format import ChunkFormat
 from clstream.units import KIB, MIB
 
@@ -31,46 +32,54 @@ class LocalChunks:
         fill: object,
         damaged: Callable[[Index, Exception], JobError],
     ) -> None:
-        self._folder, self._format, self._codecs = folder, chunk_format, chunk_format.codecs
+        self._format, self._codecs = chunk_format, chunk_format.codecs
+        self._name = f"{str(folder).replace('%', '%%')}/{chunk_format.key}"
         self._fill, self._damaged = fill, damaged
         self._indexes = LRUCache[NDArray[np.uint64]](16 * MIB, lambda index: index.nbytes + KIB)
 
     def decode(self, places: Sequence[Index], rows: Bytes) -> list[int]:
         """Put each chunk into its row, and return the rows for which that failed."""
-        files: dict[Index, dict[Index, int]] = defaultdict(dict)
+        if not self._format.is_sharded:
+            return self._decode_files(places, rows)
+        shards: dict[Index, dict[Index, int]] = defaultdict(dict)
         for number, place in enumerate(places):
-            files[self._format.file_of(place)][place] = number
+            shards[self._format.file_of(place)][place] = number
         failed: list[int] = []
-        for file, numbers in files.items():
-            if not self._decode_file(file, {p: rows[n] for p, n in numbers.items()}):
+        for shard, numbers in shards.items():
+            name, own = self._name % shard, {place: rows[n] for place, n in numbers.items()}
+            try:
+                with descriptor(name) as fd:
+                    is_whole = self._decode_shard(shard, RawFile(fd, name), own)
+                failed += [] if is_whole else numbers.values()
+            except FileNotFoundError:
+                self._blank(*own.values())
+            except OSError:
                 failed += numbers.values()
         return failed
 
-    def _decode_file(self, place: Index, rows: dict[Index, Bytes]) -> bool:
-        name = f"{self._folder}/{self._format.name_of(place)}"
-        try:
-            file = RawFile(os.open(name, os.O_RDONLY), name)
-        except FileNotFoundError:
-            self._blank(*rows.values())
-            return True
-        except OSError:
-            return False
-        try:
-            if self._format.is_sharded:
-                return self._decode_shard(place, file, rows)
-            return self._decode_chunk(place, file, rows[place])
-        except OSError:
-            return False
-        finally:
-            os.close(file.fd)
-
-    def _decode_chunk(self, place: Index, file: RawFile, row: Bytes) -> bool:
-        # Asking for too much saves a call that would find the file's size.
-        data = temporary("stored", room_for(len(row)))
-        if self._codecs.is_raw:
-            return system.read_into_at(file.fd, [row, data[:1]], 0) == len(row)
-        size = system.read_into_at(file.fd, [data], 0)
-        return 0 < size < len(data) and self._decode(place, data[:size], row)
+    def _decode_files(self, places: Sequence[Index], rows: Bytes) -> list[int]:
+        """This loop is kept short, as threads take turns in it with the interpreter's lock."""
+        # Asking for too much saves a call that would find a file's size.
+        data, is_raw, failed = temporary("stored", room_for(rows.shape[1])), self._codecs.is_raw, []
+        for number, (place, row) in enumerate(zip(places, rows, strict=True)):
+            try:
+                fd = os.open(self._name % place, os.O_RDONLY)
+                try:
+                    size = system.read_into_at(fd, [row, data] if is_raw else [data], 0)
+                finally:
+                    os.close(fd)
+            except FileNotFoundError:
+                self._blank(row)
+                continue
+            except OSError:
+                size = 0
+            if is_raw:
+                is_whole = size == len(row)
+            else:
+                is_whole = 0 < size < len(data) and self._decode(place, data[:size], row)
+            if not is_whole:
+                failed.append(number)
+        return failed
 
     def _decode_shard(self, place: Index, file: RawFile, rows: dict[Index, Bytes]) -> bool:
         try:

@@ -95,7 +95,7 @@ class RemoteChunks:
         return reply
 
     def _key(self, file: Index) -> str:
-        return posixpath.join(self._folder, self.format.name_of(file))
+        return posixpath.join(self._folder, self.format.key % file)
 
     def _changed(self, file: Index) -> RequestError:
         return RequestError(

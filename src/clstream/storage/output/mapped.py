@@ -1,0 +1,35 @@
+"""A file takes one `write` at a time, but many threads can fill it at once through mappings.
+
+That is quicker only where the file system maps huge pages, and it takes more processor time.
+"""
+
+import os
+from pathlib import Path
+
+from clstream import system
+from clstream.storage.io.raw import RawFile, write_from
+from clstream.units import MIB
+
+_FEWEST_CORES = 6
+_SHORTEST = MIB
+# A sync writes a huge page whole, and again after a neighbouring run has changed it.
+_SHORTEST_SYNCED = 16 * MIB
+
+_has_huge_pages: dict[int, bool] = {}
+
+
+def is_worth_mapping(file: RawFile, run: int, sync: bool) -> bool:
+    """Return whether runs of so many bytes are best written with `write_mapped`."""
+    from dask.system import CPU_COUNT
+
+    if run < (_SHORTEST_SYNCED if sync else _SHORTEST) or CPU_COUNT < _FEWEST_CORES:
+        return False
+    if (disk := os.fstat(file.fd).st_dev) not in _has_huge_pages:
+        _has_huge_pages[disk] = system.maps_huge_pages(Path(file.name).parent)
+    return _has_huge_pages[disk]
+
+
+def write_mapped(file: RawFile, offset: int, buffers: list[memoryview]) -> None:
+    """Write like `write_from`. If the pages cannot be had, that call finds the cause."""
+    if not system.write_mapped(file.fd, buffers, offset):
+        write_from(file, offset, buffers)

@@ -132,6 +132,11 @@ def test_each_kind_of_data_in_several_segments(kind, came_deflated):
     assert came_deflated == {True}
 
 
+def test_a_tile_may_have_more_streams_than_one_system_call_takes(came_deflated):
+    check_hdf5(made(mixed, 0, 5000, "u1"), 2)
+    assert came_deflated == {True}
+
+
 @pytest.mark.tiny
 def test_coded_and_stored_segments_follow_each_other(came_deflated):
     high = made(KINDS[4], 0, 4099, "u1").astype("u2") << 8

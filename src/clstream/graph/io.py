@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from clstream.graph.dims import Dims
 from clstream.graph.fingerprint import UNREVISED, Keyed, Revision
 from clstream.graph.regions import Region, Shape
-from clstream.units import MIB
+from clstream.units import KIB, MIB
 
 Task = Callable[[], object]
 TASK_BYTES = 8 * MIB
@@ -27,6 +27,11 @@ TASKS_A_TILE = 8
 """With a few tiles under way, this many tasks for each keep every core busy."""
 MOST_IN_A_TASK = 64
 """A task takes at most this many chunks or system calls, however small they are."""
+
+
+def useful_threads(chunk_bytes: int) -> int:
+    """Return how many threads a quick codec keeps busy. More only queue for the interpreter."""
+    return max(8, chunk_bytes // (64 * KIB))
 
 
 def chunks_in_a_task(chunk_bytes: int, tile_bytes: int) -> int:
@@ -117,6 +122,8 @@ class Source(Keyed, ABC):
     """Whether neighbouring chunks along its last axis can be decoded as one."""
     dicing: Dicing | None = None
     """If this is set, its reader is a `DicedReader`."""
+    most_threads: int | None = None
+    """With more threads than this, it is read more slowly."""
     order: Literal["C", "F"] = "C"
     """Which end of its axes is contiguous where it is stored."""
     files: tuple[Path, ...] = ()
@@ -168,5 +175,7 @@ class Sink:
     unit: Shape | None = None
     """What must be written in one piece: a chunk, a shard, a page. None if any region will do."""
     dicing: Dicing | None = None
+    most_threads: int | None = None
+    """With more threads than this, it is written more slowly."""
     path: Path | None = None
     """The file or folder that the finished job puts in place. None for an open array."""

@@ -173,6 +173,8 @@ def _overhead(pass_: Pass) -> float:
             is_file = index in program.in_scratch or bool(sink and sink.path)
             runs = _runs(tile, node.shape)[0]
             each += min(runs * (call if is_file else _ROW_IN_MEMORY), in_bricks(index))
+    # Tiles take turns with a cache on the device.
+    each += 2 * _CALLS_A_TILE * call * any(_is_undiced(s, pass_) for s in pass_.chunked.values())
     calls = sum(_chunk_calls(pass_, index) for index in pass_.chunked)
     return pass_.tiles * each + 2 * call * calls
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from math import prod
 
 from clstream.graph.io import TASK_BYTES, Sink, Source, chunks_in_a_task
+from clstream.graph.kinds.dicing import Deflated
 from clstream.graph.links import LinkBounds
 from clstream.graph.nodes import Node
 from clstream.graph.regions import Shape, ceil_div
@@ -82,7 +83,17 @@ class Pass:
     @cached_property
     def threads(self) -> int:
         """The number of threads. Their buffers may take at most a quarter of host memory."""
-        return max(1, min(self.limits.threads, self.limits.host_memory // 4 // self._thread_bytes))
+        fitting = self.limits.host_memory // 4 // self._thread_bytes
+        return max(1, min(self.limits.threads, fitting, self._useful_threads))
+
+    @property
+    def _useful_threads(self) -> int:
+        """The most threads that any of its sources and sinks of chunks can use."""
+        every = self.limits.threads
+        sinks = [sink for node, sink in self.targets if sink and not isinstance(node, Deflated)]
+        wanted = [source.most_threads or every for source in self.chunked.values()]
+        wanted += [sink.most_threads or every for sink in sinks if sink.unit]
+        return every if self.program.block else max(wanted, default=every)
 
     @cached_property
     def decodings(self) -> list[tuple[Source, Decoding]]:

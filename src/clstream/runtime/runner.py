@@ -118,6 +118,7 @@ class Runner:
             (size - left) * pass_.weight,
             max(1, resumed) if left < size else 0,
             is_repeat,
+            pass_.limits.threads - pass_.threads,
         )
         self._publish(started)
 

@@ -26,6 +26,8 @@ class PassStarted:
     resumed_tiles: int
     is_repeat: bool = False
     """Whether the pass has already run, on another slab."""
+    spare_threads: int = 0
+    """The pass leaves so many of the job's threads unused."""
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ class Reporter:
 
     def __init__(self, report: Report, threads: int) -> None:
         self._report = report
-        self._threads = threads
+        self._threads = self._in_use = threads
         self._written_until = 0.0
 
     def __call__(self, event: Event) -> None:
@@ -83,13 +83,14 @@ class Reporter:
                 report.busy_seconds[event.stage] += max(event.stop - start, 0)
                 self._written_until = max(event.stop, start)
             case Busy():
-                sharing = self._threads if event.stage in ("read", "write") else 1
+                sharing = self._in_use if event.stage in ("read", "write") else 1
                 report.busy_seconds[event.stage] += (event.stop - event.start) / sharing
             case TilesDone():
                 report.tiles += event.tiles
                 report.bytes_read += event.bytes_read
                 report.bytes_written += event.bytes_written
             case PassStarted():
+                self._in_use = self._threads - event.spare_threads
                 report.passes += not event.is_repeat
                 report.tiles += event.resumed_tiles
                 report.tiles_resumed += event.resumed_tiles

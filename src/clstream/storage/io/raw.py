@@ -43,6 +43,7 @@ class Sizes(NamedTuple):
 
 
 _USUAL = Sizes()
+_MOST_BUFFERS = 1024
 
 
 class RawFile(NamedTuple):
@@ -220,7 +221,7 @@ def write_from(file: RawFile, offset: int, buffers: list[memoryview]) -> None:
     """Write views of bytes, one after the other, at `offset`."""
     try:
         while buffers:
-            count = system.write_at(file.fd, buffers, offset)
+            count = system.write_at(file.fd, buffers[:_MOST_BUFFERS], offset)
             starts = accumulate(map(len, buffers), initial=0)
             rests = (data[max(count - at, 0) :] for data, at in zip(buffers, starts, strict=False))
             buffers, offset = list(filter(None, rests)), offset + count

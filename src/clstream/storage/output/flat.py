@@ -64,7 +64,7 @@ class FlatWriter:
         data = data.view(layout.dtype.newbyteorder("="))
         if not data.size:
             return []
-        if is_worth_mapping(file, raw.run_bytes(layout, data.shape), self._sync):
+        if is_worth_mapping(file, raw.run_bytes(layout, data.shape)):
             tasks = raw.write_tasks(write_mapped, file, layout, region, data)
         else:
             tasks = [partial(raw.write, file, layout, region, data)]

@@ -10,19 +10,16 @@ from clstream import system
 from clstream.storage.io.raw import RawFile, write_from
 from clstream.units import MIB
 
-_FEWEST_CORES = 6
-_SHORTEST = MIB
-# A sync writes a huge page whole, and again after a neighbouring run has changed it.
-_SHORTEST_SYNCED = 16 * MIB
+_SHORTEST_RUN, _FEWEST_CORES = 8 * MIB, 6
 
 _has_huge_pages: dict[int, bool] = {}
 
 
-def is_worth_mapping(file: RawFile, run: int, sync: bool) -> bool:
+def is_worth_mapping(file: RawFile, run: int) -> bool:
     """Return whether runs of so many bytes are best written with `write_mapped`."""
     from dask.system import CPU_COUNT
 
-    if run < (_SHORTEST_SYNCED if sync else _SHORTEST) or CPU_COUNT < _FEWEST_CORES:
+    if run < _SHORTEST_RUN or CPU_COUNT < _FEWEST_CORES:
         return False
     if (disk := os.fstat(file.fd).st_dev) not in _has_huge_pages:
         _has_huge_pages[disk] = system.maps_huge_pages(Path(file.name).parent)

@@ -37,7 +37,7 @@ class SpoolPart(Part):
     chunking: Chunking
 
     def open(self, sync: bool) -> "SpoolWriter":
-        return SpoolWriter(self, sync)
+        return SpoolWriter(self)
 
     def check_shareable(self) -> None:
         with descriptor(self.path, os.O_RDWR) as fd, system.taking_turns(fd) as is_locked:
@@ -106,17 +106,15 @@ class Tail:
 class SpoolWriter:
     """This writer appends chunks, and remembers where each went."""
 
-    def __init__(self, part: SpoolPart, sync: bool) -> None:
-        self._chunking, self._sync = part.chunking, sync
+    def __init__(self, part: SpoolPart) -> None:
+        self._chunking = part.chunking
         self._tail = Tail(part.path)
         self._written: dict[int, tuple[int, int]] = {}
 
     def write(self, region: Region, data: NDArray[Any]) -> list[Task]:
-        batches = self._chunking.batches(region, data)
-        # Threads help only if they have something to encode, or can write at the same time.
-        is_serial = is_deflated(data) and not self._maps(int(data["size"].sum()) // len(batches))
-        groups = [batches] if is_serial else [[batch] for batch in batches]
-        return [partial(self._store, group, region, data) for group in groups]
+        # Threads help only if they have something to encode.
+        batches = [region] if is_deflated(data) else self._chunking.batches(region, data)
+        return [partial(self._store, batch, region, data) for batch in batches]
 
     def chunk_records(self, region: Region) -> ChunkRecords:
         numbers = map(self._chunking.number, chunks_touching(region, self._chunking.chunks))
@@ -128,18 +126,14 @@ class SpoolWriter:
     def close(self) -> None:
         self._tail.close()
 
-    def _maps(self, size: int) -> bool:
-        return is_worth_mapping(self._tail.file, size, self._sync)
-
-    def _store(self, batches: list[Region], region: Region, data: NDArray[Any]) -> None:
-        for batch in batches:
-            encoded = self._chunking.encode(batch, region, data)
-            address = self._tail.claim(size := sum(map(len, encoded.values())))
-            put = write_mapped if self._maps(size) else write_from
-            put(self._tail.file, address, list(encoded.values()))
-            for chunk, stored in encoded.items():
-                self._written[self._chunking.number(chunk)] = address, len(stored)
-                address += len(stored)
+    def _store(self, batch: Region, region: Region, data: NDArray[Any]) -> None:
+        encoded = self._chunking.encode(batch, region, data)
+        address = self._tail.claim(size := sum(map(len, encoded.values())))
+        put = write_mapped if is_worth_mapping(self._tail.file, size) else write_from
+        put(self._tail.file, address, list(encoded.values()))
+        for chunk, stored in encoded.items():
+            self._written[self._chunking.number(chunk)] = address, len(stored)
+            address += len(stored)
 
 
 def check_chunk_table(path: Path, chunk_table: ChunkTable) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from uuid import uuid4
 
 from clstream.errors import InputError
-from clstream.graph.io import Dicing
+from clstream.graph.io import Dicing, useful_threads
 from clstream.graph.regions import Shape, ceil_div
 from clstream.storage.io.watch import files_in
 from clstream.storage.output import permissions
@@ -254,6 +254,7 @@ def zarr_sink(
             )
         route = f"Zarr v3, chunks of {show_shape(chunks)} in shards of {show_shape(shards)}"
     inner, deflates = "/".join(names), settings.compression and settings.compression.suits_device
+    is_slow = settings.compression and settings.compression.name in ("gzip", "zstd")
     unit = tuple(
         min(size, max(n, 1)) for size, n in zip(shards or chunks, settings.shape, strict=True)
     )
@@ -265,6 +266,7 @@ def zarr_sink(
         route=f"{route}, {settings.compression or 'uncompressed'}",
         unit=unit or None,
         dicing=Dicing(chunks, False, "gzip" if deflates else None) if unit else None,
+        most_threads=None if is_slow else useful_threads(prod(chunks) * settings.dtype.itemsize),
         path=store,
         inner=inner,
         settings=settings,

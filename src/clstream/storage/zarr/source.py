@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from clstream.errors import ClstreamWarning, InputError, JobError
 from clstream.graph.dims import Dimension, Dims
-from clstream.graph.io import Cache, Dicing, Reader, Source
+from clstream.graph.io import Cache, Dicing, Reader, Source, useful_threads
 from clstream.graph.regions import ceil_div, show_region, slices
 from clstream.storage.adapters.open_arrays import file_of
 from clstream.storage.extras import require
@@ -135,6 +135,7 @@ def _in_folder(name: str, array: Any, folder: Path) -> ZarrSource:
     if chunk_format and chunk_format.codecs.is_known:
         dicing = Dicing(array.chunks, False) if chunk_format.codecs.dtype.isnative else None
         fields |= {"chunk_format": chunk_format, "can_bundle": True, "dicing": dicing}
+        fields["most_threads"] = useful_threads(chunk_format.codecs.nbytes)
     return ZarrSource(
         **fields,
         token=_contents(folder),

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import prod
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import clstream as cs
 from clstream.array import from_source
 from clstream.codegen.kernel import Launch
 from clstream.codegen.networks import Network
-from clstream.graph.io import Source
+from clstream.graph.io import Sink, Source
 from clstream.graph.regions import slices, whole
 from clstream.planning.grid import Grid
 from clstream.planning.grouping import Goal
@@ -59,6 +60,22 @@ def test_a_chain_of_windows_is_one_pass_with_their_summed_halo_and_few_buffers()
     assert pass_.program.halo == (9, 5, 3)
     assert len(pass_.layout.working) == 2
     assert pass_.tiles > 16
+
+
+def test_a_large_flat_file_is_written_in_whole_frames_where_there_are_many_cores():
+    x = cs.gaussian_filter(cs.median_filter(described((2048, 2048, 2048)), 3), 2) > 900
+    sink = Sink(name="x", shape=x.shape, dtype=x.dtype, token="x", route="", path=Path("x"))
+    for threads, is_whole in ((16, True), (4, False)):
+        limits = replace(CARD, threads=threads)
+        (pass_,) = make_plan([Goal(x._node, sink)], limits).passes
+        assert (pass_.grid.tile[1:] == x.shape[1:]) == is_whole
+
+
+def test_small_zarr_chunks_take_fewer_threads_unless_other_chunks_need_more():
+    small = described(X.shape, chunks=(64, 64, 64), most_threads=8)
+    other, many = described(X.shape, chunks=(64, 128, 128)), replace(CARD, threads=16)
+    threads = [passes(x, limits=many)[0].threads for x in (small + X, small + other, X + 1)]
+    assert threads == [8, 16, 16]
 
 
 def test_statistics_of_one_array_share_passes():

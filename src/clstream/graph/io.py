@@ -27,6 +27,8 @@ TASKS_A_TILE = 8
 """With a few tiles under way, this many tasks for each keep every core busy."""
 MOST_IN_A_TASK = 64
 """A task takes at most this many chunks or system calls, however small they are."""
+MAPPED_RUN, MAPPING_THREADS = 8 * MIB, 6
+"""With runs this long and so many cores, a file may be filled quicker through mappings."""
 
 
 def useful_threads(chunk_bytes: int) -> int:

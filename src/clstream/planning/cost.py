@@ -3,7 +3,7 @@
 from math import inf, prod
 from operator import lt
 
-from clstream.graph.io import Sink, Source
+from clstream.graph.io import MAPPED_RUN, MAPPING_THREADS, Sink, Source
 from clstream.graph.nodes import Node
 from clstream.graph.regions import Shape, rounded_up
 from clstream.planning.bricks import LONG_RUN
@@ -19,6 +19,7 @@ _DEFLATE_A_THREAD = 0.35e9
 _BUS = 30e9
 _SCRATCH_WRITE = 2e9
 _SCRATCH_READ = 4e9
+_FILE_WRITE, _MAPPED_WRITE = 3.5e9, 10e9
 _PINNING = GIB / 0.48
 _FAULTING = GIB / 0.25
 
@@ -53,6 +54,20 @@ def seconds(pass_: Pass) -> float:
     # Nothing overlaps the first reading or the last writing.
     pieces = pass_.grid.write_units if pass_.assembly_bytes else pass_.tiles
     return setting_up + moving * (1 + 1 / pieces) + _overhead(pass_) + _scratch(pass_)
+
+
+def filling_seconds(pass_: Pass) -> float:
+    """Return the time to fill the outputs that are one flat file. Long runs may be mapped.
+
+    This is a step and not a slope, so it chooses between tiles but does not guide their search.
+    """
+    total = 0.0
+    for node, sink in pass_.targets if pass_.threads >= MAPPING_THREADS else ():
+        if sink and sink.path and not (sink.unit or node.merged_axes):
+            run = prod(pass_.grid.tile) // _runs(pass_.grid.tile, node.shape)[0]
+            is_mapped = run * node.dtype.itemsize >= MAPPED_RUN
+            total += node.nbytes / (_MAPPED_WRITE if is_mapped else _FILE_WRITE)
+    return total
 
 
 def step_seconds(step: Step, domain: Shape, limits: Limits) -> float:

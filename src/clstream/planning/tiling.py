@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from clstream.graph.io import Sink
 from clstream.graph.regions import Shape
-from clstream.planning.cost import PASS, seconds
+from clstream.planning.cost import PASS, filling_seconds, seconds
 from clstream.planning.grid import Grid
 from clstream.planning.limits import Limits
 from clstream.planning.passes import Pass
@@ -90,6 +90,8 @@ def _trials(
     main = max((program.steps[index] for index in program.loads), key=lambda step: step.node.size)
     if 0 < len(moving := {a for bound in main.bounds for a in bound.axes}) < len(domain):
         tried += _halving(first[-1], moving)
+    if len(domain) > 2 and filling_seconds(largest[-1]):  # Whole frames are written in long runs.
+        tried += _halving(first[-1], range(len(domain) - 2))
     if (best := _quickest(tried)) and best.assembly_bytes:
         # The tiles may be tiny because the write buffer took the memory. Try a smaller buffer.
         tried += _halving(_Trial.of(replace(best, grid=Grid(domain, unit, unit, box))))
@@ -98,7 +100,8 @@ def _trials(
 
 def _quickest(tried: list[_Trial]) -> Pass | None:
     fitting = [trial for trial in tried if trial.excess <= 1]
-    return min(fitting, key=lambda trial: trial.seconds).pass_ if fitting else None
+    best = min(fitting, key=lambda t: t.seconds + filling_seconds(t.pass_), default=None)
+    return best and best.pass_
 
 
 def _halving(current: _Trial, axes: Collection[int] = ()) -> Iterator[_Trial]:

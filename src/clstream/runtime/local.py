@@ -44,7 +44,7 @@ class LocalBackend:
         ) -> PassFinished:
             collectors = [_collector(pass_, i, region, t, job_state) for i, t in enumerate(targets)]
             executor, keep = executor_for(self._device.handle), plan.device_bytes
-            return stream(pass_, region, inputs, collectors, executor, [listener], keep, kept=kept)
+            return stream(pass_, region, inputs, collectors, executor, [listener], keep, kept)
 
         return run
 

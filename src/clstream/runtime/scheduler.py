@@ -53,8 +53,8 @@ def stream(
     executor: Executor,
     listeners: Sequence[Listener] = (),
     keep: int | None = None,
-    kernels: PassKernels | None = None,
     kept: ChunkCache | None = None,
+    kernels: PassKernels | None = None,
 ) -> PassFinished:
     """Run the tiles of `region`, and give each result of the pass to its collector.
 

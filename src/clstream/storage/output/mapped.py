@@ -7,10 +7,8 @@ import os
 from pathlib import Path
 
 from clstream import system
+from clstream.graph.io import MAPPED_RUN, MAPPING_THREADS
 from clstream.storage.io.raw import RawFile, write_from
-from clstream.units import MIB
-
-_SHORTEST_RUN, _FEWEST_CORES = 8 * MIB, 6
 
 _has_huge_pages: dict[int, bool] = {}
 
@@ -19,7 +17,7 @@ def is_worth_mapping(file: RawFile, run: int) -> bool:
     """Return whether runs of so many bytes are best written with `write_mapped`."""
     from dask.system import CPU_COUNT
 
-    if run < _SHORTEST_RUN or CPU_COUNT < _FEWEST_CORES:
+    if run < MAPPED_RUN or CPU_COUNT < MAPPING_THREADS:
         return False
     if (disk := os.fstat(file.fd).st_dev) not in _has_huge_pages:
         _has_huge_pages[disk] = system.maps_huge_pages(Path(file.name).parent)

@@ -1,5 +1,6 @@
 """NumPy and scipy.ndimage on arrays larger than video memory, on any OpenCL device."""
 
+import sys as _sys
 from collections.abc import Mapping as _Mapping
 from os import PathLike as _PathLike
 from typing import TYPE_CHECKING as _TYPE_CHECKING
@@ -7,7 +8,7 @@ from typing import Any as _Any
 
 from clstream import fft as fft
 from clstream import ndimage as ndimage
-from clstream import ops
+from clstream import ops, parameters
 from clstream.api import Output, compute, plan, store
 from clstream.array import Array, asarray
 from clstream.errors import ClstreamError, ClstreamWarning
@@ -30,13 +31,19 @@ def run(
 ) -> Report:
     """Run a config, as `clstream run` does. An option given here beats the file's.
 
-    `vars` changes the config's variables. Paths given so start at the working directory. Outputs
-    marked `print` are in the report's `values`.
+    Outputs marked `print` are in the report's `values`.
+
+    >>> with open("job.yaml", "w") as file:
+    ...     print("{steps: {total: sum(arange(5))}, outputs: {total: print}}", file=file)
+    >>> int(cs.run("job.yaml").values["total"])
+    10
     """
     from clstream import config
 
     return config.run(config_path, vars or {}, options)
 
+
+parameters.add_to_docstrings(parameters.public_functions(_sys.modules[__name__]))
 
 if not _TYPE_CHECKING:
 

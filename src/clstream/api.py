@@ -38,18 +38,6 @@ if TYPE_CHECKING:
 class Output:
     """An Output says where one result goes, and how it is stored. `store` and `plan` take it.
 
-    - `array` is a lazy array, or anything that `asarray` takes. It may also be a `Table`, which
-      goes to a `.csv` file and takes no settings.
-    - `target` is a location, or an open array that takes slice assignment.
-    - `dtype` is the stored type. Unlike in `astype`, values are rounded to nearest, then clamped.
-    - `fill_value` is the number that NaN becomes in an integer type.
-    - `chunks` and `shards` are one length, or one for each axis. Only Zarr has shards.
-    - `compression` is "gzip", "zstd", "lz4", "blosc" or "bitshuffle", and `level` is its level.
-    - `shuffle` says whether bytes are shuffled before they are compressed.
-    - `attrs` and `file_attrs` add attributes to the array and to its file, in NetCDF, HDF5 or Zarr.
-    - `ome_version` is "0.5" or "0.4", and `pyramid_levels` counts the levels of an OME-Zarr.
-    - `start` is the number of the first of a pattern's frames.
-
     >>> x = cs.asarray(np.array([0.4, 1.6, 254.7], "float32"))
     >>> report = cs.store(cs.Output(x, "small.npy", dtype="uint8"))
     >>> np.load("small.npy")
@@ -148,7 +136,6 @@ def compute(*arrays: Any, **options: Any) -> tuple[Any, ...]:
     """Compute lazy arrays in one job, and return a tuple with a NumPy result for each.
 
     The arrays share reads and passes where their shapes allow. A `Table` gives its columns.
-    `options` say how to run the job, such as `device="gpu"` or `device_memory="2GiB"`.
 
     >>> x = cs.asarray(np.arange(5))
     >>> cs.compute(x.min(), x.max())
@@ -167,8 +154,8 @@ def compute(*arrays: Any, **options: Any) -> tuple[Any, ...]:
 def store(*outputs: Output, **options: Any) -> Report:
     """Stream the outputs to their targets in one job, and return a report.
 
-    An interrupted job continues where it stopped, and a finished one is not done again. `options`
-    are those of `compute`. With `overwrite=True`, a target that holds something else is replaced.
+    An interrupted job continues where it stopped, and a finished one is not done again. With
+    `overwrite=True`, a target that holds something else is replaced.
 
     >>> cs.store(cs.Output(np.ones((8, 8), "uint8"), "ones.h5::/data")).bytes_written
     64
@@ -181,7 +168,7 @@ def store(*outputs: Output, **options: Any) -> Report:
 def plan(*outputs_or_arrays: Any, **options: Any) -> Plan:
     """Make every check that `store` or `compute` would make, and return the job's plan.
 
-    It takes outputs, lazy arrays or both, and the same `options`. It writes nothing.
+    It writes nothing.
 
     >>> x = cs.asarray(np.arange(5))
     >>> cs.plan(x - x.mean()).passes

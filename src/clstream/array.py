@@ -370,8 +370,7 @@ def not_offered(what: str) -> UnsupportedError:
 def asarray(obj: Any, *, decode: bool = True) -> Array:
     """Return a lazy array on another library's array, on a list or on a number.
 
-    `obj` may be a NumPy array or memmap, an `h5py.Dataset`, a Zarr or dask array, or an
-    `xarray.DataArray`. `decode` is as for `open`. Unlike NumPy's, it loads no large array.
+    Unlike NumPy's, it loads no large array.
 
     >>> cs.asarray(np.zeros((2, 512), "uint16"))
     <clstream.Array (2, 512) uint16, 2 KiB>

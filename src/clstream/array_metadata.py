@@ -78,10 +78,6 @@ class ArrayMetadata:
     ) -> Self:
         """Return the same values with a new description. What is not given stays as it is.
 
-        `dims`, `spacing` and `spacing_units` have a value for each axis, or map some axes to their
-        values. `coords` maps an axis to its numbers, texts or dates, or to a pair of numbers and
-        their attributes. `attrs` replaces all attributes.
-
         >>> x = cs.zeros((4, 6)).with_metadata(dims=("y", "x"), spacing=0.5, spacing_units="um")
         >>> x[:, ::2].spacing
         (0.5, 1.0)

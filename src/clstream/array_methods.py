@@ -43,8 +43,6 @@ class ArrayReductions:
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Self:
         """Add the elements along `axis`, or all of them, as `cs.sum` does.
 
-        With `keepdims`, the reduced axes stay in the result with length 1.
-
         >>> cs.asarray(np.uint8([[200, 100], [1, 2]])).sum(axis=1).compute().tolist()
         [300, 3]
         """
@@ -126,9 +124,6 @@ class ArrayReductions:
         self, q: ArrayLike, axis: Axes = None, *, method: str = "linear", keepdims: bool = False
     ) -> Self:
         """Return percentiles, as `cs.percentile` does. NumPy has this only as a function.
-
-        `q` is a number from 0 to 100, or a list of them, which adds a first axis to the result.
-        `method` says what to do when a percentile falls between two elements.
 
         >>> cs.asarray(np.uint8([0, 10, 20])).percentile([25, 100]).compute().tolist()
         [5.0, 20.0]
@@ -237,8 +232,6 @@ class ArrayResults:
     def store(self, target: Any, **keywords: Any) -> "Report":
         """Stream the result to a location or an open array, and return a report.
 
-        `target` is as for `Output`. The keywords are the settings of `Output`, and options.
-
         >>> cs.asarray(np.ones((8, 8), "uint8")).store("x.h5::/x", dtype="uint16").bytes_written
         128
         """
@@ -263,8 +256,6 @@ class ArrayResults:
 
     def to_dask(self, chunks: Any = None, **options: Any) -> Any:
         """Return a lazy dask array whose tasks run the steps on the device.
-
-        `chunks` is as for dask's `rechunk`. By default the blocks follow those of the input.
 
         >>> cs.asarray(np.arange(4)).to_dask(chunks=2).chunks
         ((2, 2),)

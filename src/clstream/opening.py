@@ -32,16 +32,6 @@ def open(
 ) -> Array:
     """Return a lazy array on a file. Only the file's description is read.
 
-    `location` is a path, a pattern of files or the URL of a Zarr store. An array's name may follow
-    two colons, as in "scan.h5::/exchange/data".
-
-    - With `decode`, packed numbers are unpacked, missing ones become NaN and padding is left out.
-      `decode=False` gives the stored numbers.
-    - `resolution` picks a level of a pyramid. The finest is 0.
-    - `along` names the axis along which the files of a pattern are joined.
-    - `shape`, `dtype`, `offset` and `order` describe a raw file, which has no header.
-    - `anonymous` reads a public bucket without credentials.
-
     >>> np.save("ones.npy", np.ones((4, 256), "uint8"))
     >>> cs.open("ones.npy")
     <clstream.Array (4, 256) uint8, 1 KiB>

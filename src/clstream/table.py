@@ -76,17 +76,33 @@ class Table(Recorded):
         return Array(painted(x._node, keys, values._node), x._dims)
 
     def compute(self, **options: Any) -> dict[str, NDArray[Any]]:
-        """Return the columns as NumPy arrays, by name. `pandas.DataFrame` takes this."""
+        """Return the columns as NumPy arrays, by name. `pandas.DataFrame` takes this.
+
+        >>> table = cs.regionprops_table([[7, 7, 0]], properties=["area"])
+        >>> table.compute()
+        {'area': array([2.])}
+        """
         return as_columns(self._rows.compute(**options))
 
     def store(self, target: Any, **options: Any) -> "Report":
-        """Write the table to a `.csv` file."""
+        """Write the table to a `.csv` file, and return a report.
+
+        >>> table = cs.regionprops_table([[7, 7, 0]], properties=["area"])
+        >>> report = table.store("objects.csv")
+        >>> np.loadtxt("objects.csv", skiprows=1).tolist()
+        2.0
+        """
         from clstream import api
 
         return api.store(api.Output(self, target), **options)
 
     def plan(self, **options: Any) -> "Plan":
-        """Say how the table would be computed, without running anything."""
+        """Say how the table would be computed, without running anything.
+
+        >>> table = cs.regionprops_table([[7, 7, 0]], properties=["area"])
+        >>> table.plan().passes
+        1
+        """
         plan: Plan = self._rows.plan(**options)
         return plan
 

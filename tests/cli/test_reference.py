@@ -70,6 +70,7 @@ def test_ops_lists_and_explains_the_vocabulary(clstream):
         text = clstream(f"ops {name}").stdout
         assert text.startswith(f"{name}(")
         assert "\n>>> " in text
+    assert "\n    sigma (float or floats): The Gaussian's" in clstream("ops gaussian_filter").stdout
     assert "Did you mean 'sobel'?" in clstream("ops sobol", 2).stderr
 
 

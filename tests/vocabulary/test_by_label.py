@@ -1,7 +1,5 @@
 """The statistics by label of `cs.ndimage`, against SciPy's."""
 
-import doctest
-
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -9,7 +7,6 @@ from scipy import ndimage
 import clstream as cs
 import clstream.ndimage as ndi
 from clstream.graph.builders import by_label
-from clstream.ops.registry import BY_LABEL
 
 RNG = np.random.default_rng(0)
 LABELS = RNG.integers(-1, 6, (7, 9), "i4")
@@ -90,11 +87,3 @@ def test_histograms_are_scipys(dtype):
     result = ndi.histogram(values, -0.1, 3.1, 8, LABELS, [4, 0, 9]).compute()
     right = ndimage.histogram(values.astype("f8"), -0.1, 3.1, 8, LABELS, [4, 0])
     np.testing.assert_array_equal(result, [*right, [0] * 8])
-
-
-@pytest.mark.parametrize("name", BY_LABEL)
-def test_the_example_is_true(name):
-    names = {"cs": cs, "np": np}
-    example = doctest.DocTestParser().get_doctest(BY_LABEL[name].__doc__, names, name, None, 0)
-    failed, tried = doctest.DocTestRunner(verbose=False).run(example)
-    assert tried > failed == 0

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from clstream.errors import InputError
+from clstream.parameters import HEADING, descriptions
 from clstream.units import show_bytes, show_shape
 
 if TYPE_CHECKING:
@@ -59,8 +60,13 @@ def ops(name: str | None) -> None:
     call = typed.replace(parameters=bare, return_annotation=typed.empty)
     click.echo(_filled(f"{name}{call}", "", " " * 4))
     for paragraph in (getdoc(functions[name]) or "").split("\n\n"):
-        is_prose = not paragraph.startswith((">>>", " ", "-"))
-        click.echo("\n" + (_filled(paragraph, "", "") if is_prose else paragraph))
+        if paragraph.startswith(HEADING):
+            click.echo(f"\n{HEADING}")
+            for parameter, (kind, meaning) in descriptions(name, functions[name]).items():
+                click.echo(_filled(f"{parameter} ({kind}): {meaning}", " " * 4, " " * 8))
+        else:
+            is_prose = not paragraph.startswith((">>>", " ", "-"))
+            click.echo("\n" + (_filled(paragraph, "", "") if is_prose else paragraph))
 
 
 @click.command()

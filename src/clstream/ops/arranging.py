@@ -26,7 +26,7 @@ _register = operation("views")
 
 @_register
 def transpose(a: Any, axes: Any = None) -> Array:
-    """The axes in another order, reversed by default, as in NumPy.
+    """Put the axes in another order, as in NumPy. By default, they are reversed.
 
     >>> cs.transpose(np.zeros((2, 3, 4), "uint8"), (1, 0, 2)).shape
     (3, 2, 4)
@@ -190,7 +190,7 @@ def repeat(a: Any, repeats: Any, axis: int | str | None = None) -> Array:
 
 @_register
 def squeeze(a: Any, axis: Any = None) -> Array:
-    """Without the axes of length 1, or only those given, as in NumPy.
+    """Remove axes of length 1, as in NumPy.
 
     >>> cs.squeeze(np.zeros((1, 3, 1), "uint8")).shape
     (3,)

@@ -37,8 +37,8 @@ def binary_erosion(
     brute_force: bool = False,
     axes: Any = None,
 ) -> Array:
-    """Where the whole structure, a cross by default, covers elements that are not zero. Only
-    elements under `mask` change. With `iterations` below 1, it repeats until nothing changes.
+    """Shrink the objects of a mask. An element stays true if the whole structure covers true ones.
+
     Unlike in SciPy, a structure that would erase everything, by spanning an axis of length 1, is
     refused.
 
@@ -61,8 +61,8 @@ def binary_dilation(
     brute_force: bool = False,
     axes: Any = None,
 ) -> Array:
-    """Where the mirrored structure, a cross by default, covers any element that is not zero. Only
-    elements under `mask` change. With `iterations` below 1, it repeats until nothing changes.
+    """Grow the objects of a mask. An element becomes true if the mirrored structure covers a true
+    one, as in SciPy.
 
     >>> cs.binary_dilation([0, 1, 1, 1, 0, 1, 0, 0]).compute().astype(int).tolist()
     [1, 1, 1, 1, 1, 1, 1, 0]
@@ -83,8 +83,10 @@ def binary_opening(
     brute_force: bool = False,
     axes: Any = None,
 ) -> Array:
-    """Erosion, then dilation: it removes objects smaller than the structure. Unlike in SciPy, a
-    structure that would erase everything, by spanning an axis of length 1, is refused.
+    """Erode and then dilate, which removes objects smaller than the structure.
+
+    Unlike in SciPy, a structure that would erase everything, by spanning an axis of length 1, is
+    refused.
 
     >>> cs.binary_opening([0, 1, 1, 1, 0, 1, 0, 0]).compute().astype(int).tolist()
     [0, 1, 1, 1, 0, 0, 0, 0]
@@ -105,8 +107,10 @@ def binary_closing(
     brute_force: bool = False,
     axes: Any = None,
 ) -> Array:
-    """Dilation, then erosion: it fills holes smaller than the structure. Unlike in SciPy, a
-    structure that would erase everything, by spanning an axis of length 1, is refused.
+    """Dilate and then erode, which fills holes smaller than the structure.
+
+    Unlike in SciPy, a structure that would erase everything, by spanning an axis of length 1, is
+    refused.
 
     >>> cs.binary_closing([0, 1, 1, 1, 0, 1, 0, 0]).compute().astype(int).tolist()
     [0, 1, 1, 1, 1, 1, 0, 0]

@@ -35,15 +35,7 @@ def map_overlap(
 ) -> Array:
     """Call a Python function on each block of some arrays, once in a job, as dask's does.
 
-    - `chunks` is the shape of a block. An axis of -1 or None is not cut.
-    - `depth` is how many more elements a block gets on each side. The function returns them too,
-      and they are trimmed off.
-    - `boundary` says what lies beyond the edges: a filter's mode, "periodic", "none" or a number.
-    - `drop_axis` names axes that the function gets whole and removes. `new_axis` maps the
-      positions of axes that it adds to their lengths.
-    - `token` names the function's version. Only a job that has one can be resumed.
-
-    The first three take one value, one for each axis, or a mapping from some axes.
+    `chunks`, `depth` and `boundary` take one value, one for each axis, or a mapping from some axes.
 
     >>> def rise(block):
     ...     return np.roll(block, -1) - block

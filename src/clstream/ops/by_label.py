@@ -20,9 +20,6 @@ from clstream.graph.nodes import Node, host, literal
 from clstream.ops.counting import bin_count
 from clstream.ops.registry import statistic_by_label
 
-_RULES = """\
-`index` lists the wanted labels, and gives the result its shape; it may be lazy. Without `index`,
-all elements whose label is above 0 form one group, and without `labels`, all elements do."""
 _EXAMPLE = "[1, 5, 2, 8, 4], [1, 1, 2, 2, 2], [1, 2]"
 
 
@@ -32,7 +29,7 @@ def _statistic(name: str, what: str, meaning: str, result: str) -> Callable[...,
 
     example = f">>> cs.ndimage.{name}({_EXAMPLE}).compute().round(2).tolist()\n{result}"
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"{meaning}\n\n{_RULES}\n\n{example}"
+    function.__doc__ = f"{meaning}\n\n{example}"
     return statistic_by_label(function)
 
 

@@ -36,10 +36,6 @@ def distance_transform_edt(
 ) -> Any:
     """Give each element its exact Euclidean distance to the nearest element that is zero.
 
-    `sampling` is the distance between two elements, as one number or one for each axis. By default
-    it is 1; pass `x.spacing` for physical units. With `axes`, distances are measured along those
-    axes only, for example in each frame of a movie.
-
     The distances are SciPy's, rounded to `float32`. With `return_indices`, the result is the pair
     `(distances, indices)`, and `indices` has the position of that nearest element along its first
     axis. Unlike in SciPy, where no element is zero, distances are infinite and indices are -1.

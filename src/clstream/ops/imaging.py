@@ -49,7 +49,7 @@ def rescale_intensity(image: Any, in_range: Any = "image", out_range: Any = None
 
 @_register
 def downscale_local_mean(image: Any, factors: Any, *, skipna: bool = False) -> Array:
-    """The mean of each box of `factors` elements. Unlike scikit-image's, a box at an edge averages
+    """Average each box of `factors` elements. Unlike scikit-image's, a box at an edge averages
     only real elements, so there is no `cval`, and integers give float32. `skipna` leaves out NaN.
 
     >>> cs.downscale_local_mean([1, 3, 6, 8, 9], 2).compute()

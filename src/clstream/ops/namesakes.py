@@ -27,7 +27,7 @@ _OWN_KERNEL = (
     f"{_CALLS_PYTHON} Write it in OpenCL, as a kernel with a halo (cs.kernel), or give SciPy's "
     "filter to map_overlap."
 )
-_INSTEAD = {
+INSTEAD = {
     **dict.fromkeys(("generic_filter", "generic_filter1d", "vectorized_filter"), _OWN_KERNEL),
     "generic_gradient_magnitude": f"{_CALLS_PYTHON} Use gaussian_gradient_magnitude, or hypot of "
     "the derivatives.",
@@ -74,8 +74,8 @@ def not_offered(name: str, offered: Collection[str]) -> NotOfferedError:
 
 
 def _hint(name: str, offered: Collection[str]) -> str:
-    if name in _INSTEAD:
-        return f" {_INSTEAD[name]}"
+    if name in INSTEAD:
+        return f" {INSTEAD[name]}"
     if f"ndimage.{name}" in offered:
         return f" A statistic by label is written ndimage.{name}."
     if f"fft.{name}" in offered:

@@ -29,13 +29,8 @@ def label(
 ) -> tuple[Array, Array]:
     """Number the connected objects, and return the pair `(labels, count)`. Both are lazy.
 
-    Elements that are not zero belong to objects. `structure` says which of them touch. It has the
-    length 3 along each axis and is symmetric; by default, only faces touch. With `axes`, objects
-    connect along those axes only, and the numbers still run through the whole array.
-
     The numbers are SciPy's, and so is the type: `int32`, or `int64` from 2**31 - 2 elements on.
-    `output` can name another type, but unlike SciPy's it cannot be an array. The job fails if there
-    are more objects than the type can number.
+    The job fails if there are more objects than the type can number.
 
     >>> labels, count = cs.label([[1, 1, 0, 1], [0, 0, 1, 1], [1, 0, 0, 0]])
     >>> labels.compute().tolist(), int(count)

@@ -178,14 +178,9 @@ def kernel(
     """Make a function on arrays from an OpenCL kernel, given as text or as a file. It runs with one
     work-item for each element of a tile. Its one pointer that is not `const` is the result.
 
-    `name` picks one kernel of several, `length` names a parameter that receives the tile's element
-    count, and `whole` names tables that are uploaded entire. With `halo` and `mode`, the kernel
-    finds its neighbours with `CLS_AT(x, dy, dx)`, and its place with `CLS_INDEX(axis)` and
-    `CLS_SHAPE(axis)`.
-
-    With a `signature` such as "(a,n),(a)->(y,x)", it sees those last axes whole, and only the
-    others are tiled. `output_sizes` has the lengths that only the result has. The kernel finds a
-    length as `CLS_CORE(n)`, or in an integer parameter of the same name.
+    With a `halo`, the kernel finds its neighbours with `CLS_AT(x, dy, dx)`. `CLS_INDEX(axis)` and
+    `CLS_SHAPE(axis)` give its place. With a `signature`, only the axes before the named ones are
+    tiled. The kernel finds a named length as `CLS_CORE(n)`, or in a parameter of that name.
 
     >>> scale = cs.kernel('''
     ... __kernel void scale(__global const float *x, __global float *out, float gain) {

@@ -70,6 +70,11 @@ class Plan:
         self.warnings = list(dict.fromkeys(text for p in plan.passes for text in _advice(p)))
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the plan's attributes by name, as `clstream plan --json` prints them.
+
+        >>> cs.arange(5).plan().as_dict()["passes"]
+        1
+        """
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def __repr__(self) -> str:

@@ -10,7 +10,8 @@ inputs:
 steps:
   normal: nanmean(temperature, axis=0)
   anomaly: temperature - normal
-  smooth: gaussian_filter(anomaly, sigma=(0, 2, 2), mode="nearest", skipna=True)
+  sigma: 2  # grid cells
+  smooth: gaussian_filter(anomaly, sigma=(0, sigma, sigma), mode="nearest", skipna=True)
   yearly: nanmean(anomaly, axis=(1, 2))
 
 outputs:

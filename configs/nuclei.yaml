@@ -3,12 +3,16 @@
 #   python examples/make_data.py
 #   clstream run configs/nuclei.yaml
 
+vars:
+  stack: ../examples/data/nuclei/stack-1.tif
+
 inputs:
-  raw: ../examples/data/nuclei.h5::/data  # z, y, x
+  raw: ${stack}  # z, y, x
 
 steps:
-  voxel: "[0.29, 0.26, 0.26]"  # micrometres
-  smooth: gaussian_filter(raw, sigma=2)
+  voxel: raw.spacing  # micrometres; for a file without a spacing, write a list of three numbers
+  sigma: 2
+  smooth: gaussian_filter(raw, sigma=sigma)
   bright: smooth > threshold_otsu(smooth)
   mask: binary_fill_holes(bright, axes=[1, 2])  # plane by plane, as a nucleolus may be open at the top
 
@@ -23,6 +27,7 @@ steps:
   count: max(labels)
 
 outputs:
-  labels: {path: "../examples/data/nuclei-labels.h5::/labels", compression: gzip}
-  table: ../examples/data/nuclei.csv
+  raw: {path: "${stack.parent}/results/${stack.stem}.ome.zarr", compression: zstd}
+  labels: {path: "${stack.parent}/results/${stack.stem}.ome.zarr::/labels/nuclei", compression: zstd}
+  table: ${stack.parent}/results/${stack.stem}.csv
   count: print

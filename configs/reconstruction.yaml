@@ -4,11 +4,14 @@
 #   python examples/make_data.py
 #   clstream run configs/reconstruction.yaml
 
+vars:
+  scan: ../examples/data/core.h5
+
 inputs:
-  raw: ../examples/data/scan.h5::/exchange/data  # angle, row, column
-  flats: ../examples/data/scan.h5::/exchange/data_white
-  darks: ../examples/data/scan.h5::/exchange/data_dark
-  theta: ../examples/data/scan.h5::/exchange/theta  # in degrees
+  raw: ${scan}::/exchange/data  # angle, row, column
+  flats: ${scan}::/exchange/data_white
+  darks: ${scan}::/exchange/data_dark
+  theta: ${scan}::/exchange/theta  # in degrees
 
 steps:
   dark: mean(darks, axis=0)
@@ -17,8 +20,9 @@ steps:
   absorption: -log(maximum(transmission, 0.001))
 
   # A stripe would become a ring. Once each pixel's values are sorted, it stands out from its neighbours.
+  window: 21  # columns; more than twice the widest stripe
   ranks: argsort(argsort(absorption, axis=0), axis=0)
-  even: take_along_axis(median_filter(sort(absorption, axis=0), size=21, axes=2), ranks, axis=0)
+  even: take_along_axis(median_filter(sort(absorption, axis=0), size=window, axes=2), ranks, axis=0)
 
   # Opposite projections mirror each other, so their convolution peaks at twice the centre.
   angles: astype(theta, "float32")
@@ -34,5 +38,5 @@ steps:
   grey: rescale_intensity(slices, (levels[0], levels[1]), "uint8")
 
 outputs:
-  grey: ../examples/data/slices.h5::/slices
+  grey: ${scan.parent}/${scan.stem}-slices.tif
   center: print

@@ -10,6 +10,19 @@ FOLDER = Path(__file__).parent / "data"
 GAIN, DARK_LEVEL = 4, 100
 
 
+def filtered(values, gain):
+    """Multiply the spectrum by a function of the frequency."""
+    frequencies = np.ix_(*map(np.fft.fftfreq, values.shape[:-1]), np.fft.rfftfreq(values.shape[-1]))
+    spectrum = np.fft.rfftn(values) * gain(np.sqrt(sum(f**2 for f in frequencies)))
+    return np.fft.irfftn(spectrum, values.shape, range(values.ndim))
+
+
+def noise(random, shape, gain):
+    """Filtered noise with a standard deviation of 1."""
+    values = filtered(random.normal(size=shape), gain)
+    return values / values.std()
+
+
 def expose(random, transmission):
     """What a detector counts behind a sample: an uneven beam, a dark level and shot noise."""
     rows, columns = transmission.shape[1:]
@@ -48,6 +61,37 @@ def write_scans(random):
         file["entry/instrument/imaging/image_key"] = np.repeat(np.int32([2, 1, 0]), counts)
 
 
+def write_core(random, angles=241, rows=64, columns=192, center=99.5):
+    """A scan of a rock core with pores and dense grains, on a detector with uneven columns."""
+    theta = np.linspace(0, 180, angles)
+    turn = np.exp(1j * np.deg2rad(theta))[:, None, None]
+
+    def chords(place, squared_radius):
+        """The length of each ray within a circle. Its place is a complex number."""
+        offset = np.arange(columns) - center - (place * turn).real
+        return 2 * np.sqrt(np.maximum(squared_radius - offset**2, 0))
+
+    middle, balls = 7 + 4j, []
+    thickness = np.repeat(chords(middle, 76**2), rows, axis=1)
+    for radius in np.sort(2 + random.exponential(2.2, 700).clip(0, 11))[::-1]:
+        place = middle + (74 - radius) * np.sqrt(random.random()) * 1j ** random.uniform(0, 4)
+        row = random.uniform(0, rows)
+        if all(np.hypot(abs(place - p), row - y) > radius + r for p, y, r in balls):
+            balls.append((place, row, radius))
+            near = np.flatnonzero(abs(np.arange(rows) - row) < radius)
+            density = random.choice([-1, -1, 0.5, 1.2])
+            thickness[:, near] += density * chords(place, radius**2 - (near[:, None] - row) ** 2)
+    drift = 1 + random.normal(0, 0.03, columns) * (random.random(columns) < 0.15)
+    projections = expose(random, drift * np.exp(-0.008 * thickness))
+    projections[random.random(projections.shape) < 3e-4] = 60_000  # stray X-rays
+    blank = np.ones((10, rows, columns))
+    with h5py.File(FOLDER / "core.h5", "w") as file:
+        file["exchange/data"] = projections
+        file["exchange/data_white"] = expose(random, blank)
+        file["exchange/data_dark"] = expose(random, 0 * blank)
+        file["exchange/theta"] = theta
+
+
 def write_cells(random, rows=384, columns=512):
     y, x = np.ogrid[:rows, :columns]
     light = 15 + 70 * np.exp(-((y - 100) ** 2 + (x - 380) ** 2) / 220**2)
@@ -78,20 +122,39 @@ def write_wells(random, count=6, shape=(128, 160)):
         tifffile.imwrite(FOLDER / "wells" / f"well-{well}.tif", counts)
 
 
-def write_nuclei(random, shape=(48, 176, 176)):
-    """Nine round nuclei with a dark spot in each. Those in a row touch."""
-    z, y, x = np.indices(shape, sparse=True)
-    light = np.full(shape, 300.0)
-    for row, column in np.ndindex(3, 3):
-        centre = random.normal((24, 32 + 56 * row, 52 + 36 * column), 1)
-        distance = np.sqrt((z - centre[0]) ** 2 + (y - centre[1]) ** 2 + (x - centre[2]) ** 2)
-        light[(distance > 5) & (distance < 21)] = random.uniform(1100, 1400)
-    counts = random.poisson(light).astype(np.uint16)
-    with h5py.File(FOLDER / "nuclei.h5", "w") as file:
-        file.create_dataset("data", data=counts, chunks=True)
+def nuclei(random, count, shape=(32, 192, 256)):
+    """A stack of grainy, oval nuclei with a dark spot in each. Many of them touch."""
+    centres = []
+    while len(centres) < count:
+        place = random.uniform(20, np.subtract(shape[1:], 20))
+        if all(np.hypot(*(place - other[1:])) > 33 for other in centres):
+            centres.append(np.array([random.normal(shape[0] / 2, 0.7), *place]))
+    light = np.zeros(shape)
+    for centre in centres:
+        box = tuple(slice(max(int(c) - 22, 0), int(c) + 23) for c in centre)
+        z, y, x = np.ix_(*(np.arange(n)[s] - c for n, s, c in zip(shape, box, centre, strict=True)))
+        plane = (x + 1j * y) * np.exp(1j * random.uniform(0, np.pi))
+        long, short = random.uniform((17, 13), (21, 16))
+        is_inside = (plane.real / long) ** 2 + (plane.imag / short) ** 2 + (z / 12) ** 2 < 1
+        is_spot = abs(plane - random.uniform(-7, 7)) ** 2 + z**2 < 20
+        light[box][is_inside] = random.uniform(85, 125) * np.where(is_spot[is_inside], 0.3, 1)
+    light *= np.exp(0.2 * noise(random, shape, lambda f: np.exp(-((9 * f) ** 2))))
+    light = filtered(light, lambda f: np.exp(-((4 * f) ** 2)))  # the microscope's blur
+    return (GAIN * random.poisson(light + 20) + DARK_LEVEL).astype(np.uint16)
+
+
+def write_nuclei(random):
+    """Three stacks as ImageJ saves them, and the first again as an OME-TIFF with two channels."""
+    (FOLDER / "nuclei").mkdir(exist_ok=True)
+    stacks = [nuclei(random, count) for count in (24, 15, 20)]
+    calibration = {"axes": "ZYX", "spacing": 0.29, "unit": "um"}
+    for number, stack in enumerate(stacks, 1):
+        path = FOLDER / "nuclei" / f"stack-{number}.tif"
+        tifffile.imwrite(path, stack, imagej=True, resolution=(1 / 0.26,) * 2, metadata=calibration)
     sizes = {"PhysicalSizeZ": 0.29, "PhysicalSizeY": 0.26, "PhysicalSizeX": 0.26}
     described = {"axes": "CZYX", "Channel": {"Name": ["DAPI", "GFP"]}, **sizes}
-    tifffile.imwrite(FOLDER / "cells.ome.tif", [counts, counts[::-1] // 4], metadata=described)
+    channels = np.stack([stacks[0], stacks[0][::-1] // 4])
+    tifffile.imwrite(FOLDER / "cells.ome.tif", channels, metadata=described)
 
 
 def write_rock(random, shape=(64, 96, 128)):
@@ -145,16 +208,21 @@ def write_snow(random, days=3653):
 
 
 def write_temperature(random, years=30):
+    """Yearly means over an invented coast, where the north warms fastest."""
     axes = {
-        "time": (365 * np.arange(years), "days since 1991-01-01"),
+        "time": (365 * np.arange(years), "days since 1991-07-01"),
         "lat": (np.linspace(42, 52, 80), "degrees_north"),
         "lon": (np.linspace(-80, -60, 160), "degrees_east"),
     }
     year, lat, lon = np.ix_(np.arange(years), axes["lat"][0], axes["lon"][0])
-    phase = random.uniform(0, 2 * np.pi, year.shape)
-    weather = np.sin(lon / 3 + phase) * np.cos(lat / 3 + 2 * phase)
-    kelvin = 283 - 0.9 * (lat - 42) + 0.03 * year + random.normal(weather, 0.4)
-    is_sea = lat - 44 < 0.4 * (lon + 72) + np.sin(lon) + 0.3 * np.sin(3 * lon + lat)
+    terrain, *weather = (
+        noise(random, (80, 160), lambda f: (f + 0.02) ** -2) for _ in range(1 + years)
+    )
+    height = terrain + 0.25 * (lat - 46) - 0.15 * (lon + 70) + 0.5
+    warming = year * (0.02 + 0.005 * (lat - 42))
+    kelvin = 283 - 0.7 * (lat - 42) - 1.2 * height + warming
+    kelvin = random.normal(kelvin + 0.3 * np.array(weather), 0.3)
+    is_sea = height < 0
     write_netcdf(FOLDER / "temperature.nc", "tg_mean", np.where(is_sea, np.nan, kelvin), "K", axes)
 
 
@@ -162,6 +230,7 @@ if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     for write in (
         write_scans,
+        write_core,
         write_cells,
         write_wells,
         write_nuclei,

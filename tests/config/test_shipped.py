@@ -91,6 +91,7 @@ def test_ome(clone):
     cs.run(clone / "configs" / "ome.yaml")
     folder, size = clone / "examples" / "data", (0.29, 0.26, 0.26)
     nuclei = tifffile.imread(folder / "cells.ome.tif")[0]
+    assert nuclei.dtype == np.uint16
     smooth = ndimage.gaussian_filter(nuclei.astype("f4"), np.divide(0.5, size))
     labels = zarr.open_array(folder / "cells.ome.zarr/labels/nuclei/0")[...]
     assert np.mean(labels != ndimage.label(smooth > threshold_otsu(smooth))[0]) < 1e-5
@@ -243,13 +244,16 @@ def test_pores(clone):
     np.testing.assert_array_equal(table["num_pixels"], np.bincount(labels.ravel())[1:])
 
 
-@pytest.mark.parametrize(("is_real", "clumps", "nuclei"), [(False, 3, 9), (True, 15, 22)])
+@pytest.mark.parametrize(("is_real", "clumps", "nuclei"), [(False, 15, 24), (True, 15, 22)])
 def test_nuclei(is_real, clumps, nuclei, clone, tmp_path, request):
     assignments = [f"outputs.labels={tmp_path}/out.h5::/x", f"outputs.table={tmp_path}/out.csv"]
-    raw = read(clone / "examples/data/nuclei.h5", "data")
+    assignments += [f"outputs.raw={tmp_path}/raw.zarr"]
+    path = clone / "examples/data/nuclei/stack-1.tif"
     if is_real:
-        raw = tifffile.imread(path := request.getfixturevalue("data") / "nuclei.tif")
-        assignments += [f"inputs.raw={path}", "options.device_memory=32MiB"]
+        path = request.getfixturevalue("data") / "nuclei.tif"
+        assignments += [f"vars.stack={path}", "steps.voxel=[0.29, 0.26, 0.26]"]
+        assignments += ["options.device_memory=32MiB"]
+    raw = tifffile.imread(path)
     values = ConfigJob(Workflow(clone / "configs/nuclei.yaml", assignments)).run().values
     labels = read(tmp_path / "out.h5", "x")
     assert (ndimage.label(labels)[1], values["count"]) == (clumps, nuclei)

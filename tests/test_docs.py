@@ -18,7 +18,8 @@ from clstream.options import Options
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+TUTORIALS = [page for page in PAGES if page.parent.name == "tutorials"]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -34,7 +35,8 @@ def prose(page):
 
 
 def pages_with(language):
-    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+    pages = (page for page in PAGES if page not in TUTORIALS)
+    return [pytest.param(page, id=page.name) for page in pages if blocks(page, language)]
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +74,15 @@ def test_whole_configs_run_on_the_example_data_and_parts_are_valid(page, folder,
             for name, output in config.outputs.items():
                 location = Variables(Document(path)).output(name, output.path)
                 assert name in values or cs.open(location).size
+
+
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.name)
+def test_a_tutorial_prints_what_it_shows_and_makes_its_pictures(page, folder, example_data):
+    shutil.copytree(example_data, folder / "examples/data")
+    shutil.copytree(ROOT / "configs", folder / "configs")
+    runpy.run_path(ROOT / "website/tutorials.py")["follow"](page)
+    shown = re.findall(r"\]\(\.\./pictures/(.*)\)", prose(page))
+    assert sorted(shown) == sorted(path.name for path in folder.glob("*.png"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

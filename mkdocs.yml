@@ -13,6 +13,7 @@ theme:
   name: material
   font: false
   features: [navigation.sections, navigation.footer]
+extra_css: [site.css]
 
 markdown_extensions:
   - attr_list

@@ -31,17 +31,18 @@ def tables():
     return "\n\n".join([*sections, f"## {OWN}", ", ".join(map(link, own))])
 
 
-def _home(name):
+def _home(name, modules=MODULES):
     if name in NDIMAGE:
         return "scipy.ndimage"
-    return next((module for module in MODULES if hasattr(import_module(module), name)), OWN)
+    return next((module for module in modules if hasattr(import_module(module), name)), OWN)
 
 
 def _section(module, names):
     lines = [f"## {module}", "", "| offered | how it differs | parameters that it lacks |"]
     lines += ["|---|---|---|"]
     lines += [f"| {link(x)} | {_difference(x)} | {_lacking(module, x)} |" for x in names]
-    if absent := [name for name in INSTEAD if _home(name) == module]:
+    # The advice is about images, so here scikit-image comes before NumPy.
+    if absent := [name for name in INSTEAD if _home(name, MODULES[::-1]) == module]:
         lines += ["", "| not offered | what to do |", "|---|---|"]
         lines += [f"| `{name}` | {INSTEAD[name]} |".replace("**", r"\*\*") for name in absent]
     return "\n".join(lines)
@@ -49,13 +50,13 @@ def _section(module, names):
 
 def _difference(name):
     sentences = re.split(r"(?<=\.) ", " ".join(paragraphs(name)))
-    return " ".join(x for x in sentences if "unlike" in x.lower() or "without NumPy's" in x)
+    return " ".join(x for x in sentences if re.search("[Uu]nlike|differs from|without NumPy", x))
 
 
 def _lacking(module, name):
     namesake = getattr(import_module(module), name.rpartition(".")[2])
     if isinstance(namesake, np.ufunc):
-        return "those of every ufunc"
+        return "`out`, `where`, ..."
     ours = inspect.signature(FUNCTIONS[name]).parameters
     theirs = inspect.signature(namesake).parameters.values()
     named = (p.name for p in theirs if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))

@@ -48,7 +48,7 @@ def public_functions(package: Any) -> dict[str, Callable[..., Any]]:
 
 def descriptions(name: str, function: Any) -> dict[str, Description]:
     """Return what the table says of a function's parameters, in the order of its signature."""
-    plain = unwrap(function.__init__ if isinstance(function, type) else function)
+    plain = unwrap(vars(function)["__init__"] if isinstance(function, type) else function)
     scopes = (name, name.rpartition(".")[2], plain.__module__.rpartition(".")[2] + ".py", "*")
     # The widest scope comes first, so that a narrower one replaces it.
     return {

@@ -47,8 +47,8 @@ def reading(path, flags=0):
         os.close(fd)
 
 
-def recoding(source, result):
-    """Decode every chunk of `source` and encode as many of `result`'s.
+def recoding(source, result, encodes):
+    """Decode every chunk of `source` and, if the host `encodes`, as many of `result`'s.
 
     Each core gets a process, so that the interpreter's lock plays no part. The data is shuffled
     before the timing starts, because a GPU does that in a real job.
@@ -59,7 +59,7 @@ def recoding(source, result):
         file["data"].id.chunk_iter(lambda chunk: places.append((chunk.size, chunk.byte_offset)))
     with h5py.File(result) as file:
         samples = [file["result"][:64, at : at + 128, at : at + 128] for at in range(0, 2048, 512)]
-    samples = list(map(shuffled, samples))
+    samples = list(map(shuffled, samples)) if encodes else [None]
     shares = [places[core::CPU_COUNT] for core in range(CPU_COUNT)]
     with ProcessPoolExecutor(CPU_COUNT, get_context("spawn")) as pool:
 
@@ -76,7 +76,8 @@ def _recode(source, pipeline, samples, places):
         for place, sample in zip(places, cycle(samples)):
             # A chunk is kept until the next is decoded, so that its memory is used again.
             _held = pipeline.decode(os.pread(file.fileno(), *place))
-            compressor.encode(sample, out)
+            if sample is not None:
+                compressor.encode(sample, out)
 
 
 def writing(path, size):

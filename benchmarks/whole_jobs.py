@@ -13,6 +13,8 @@ from ceilings import seconds
 import clstream as cs
 from clstream.config import ConfigJob, Workflow
 from clstream.device import discovery, probe
+from clstream.device.limits import limits_for
+from clstream.options import Options
 from clstream.runtime.reporting.events import Busy
 
 # Peers get only this many GiB of the input.
@@ -88,16 +90,16 @@ def limit(job, folder, frames):
     source, result = folder / job.input, folder / "out.h5"
     size = frames * volumes.FRAME_BYTES
     volumes.warm(source)
-    times = {}
+    times, device = {}, discovery.choose("auto")
     if job.name == "gzip":
-        times["decode and encode"] = ceilings.recoding(source, result)
+        encodes = not limits_for(device, Options()).deflates
+        times["decode" + " and encode" * encodes] = ceilings.recoding(source, result, encodes)
     else:
         times["read"] = min(ceilings.reading(source) for _ in range(3))
     if job.dtype:
         written = result.stat().st_size
         result.unlink()
         times["write"] = ceilings.writing(folder / "plain", written)
-    device = discovery.choose("auto")
     if not device.shares_memory:
         returned = size // 2 * np.dtype(job.dtype).itemsize if job.dtype else 0
         times["bus"] = ceilings.crossing(probe.probe(device).paths["pinned"], size, returned)

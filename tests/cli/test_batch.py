@@ -15,7 +15,6 @@ import numpy as np
 import pytest
 import tifffile
 
-import clstream as cs
 from clstream.config import ConfigJob
 from clstream.device.programs import Program
 
@@ -70,7 +69,7 @@ def test_200_files_with_one_damaged_are_finished_after_two_kills(clstream):
     os.truncate(damaged, 500)
     del scans[damaged]
     line = f"{RUN} --table t.csv"
-    environment = os.environ | {"PYTHONPATH": str(Path(cs.__file__).parents[1])}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     for finished in (40, 110):
         command = [sys.executable, "-m", "clstream", *line.split()]
         with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as batch:

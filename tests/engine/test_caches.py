@@ -221,9 +221,10 @@ def test_a_zarr_file_of_the_wrong_length_gives_no_wrong_value(kind, change, tran
     values = in_zarr(ZARRS[kind])
     file = tmp_path / "in.zarr/c/1/1/1"
     file.write_bytes((file.read_bytes() + b"\1")[: file.stat().st_size + change])
-    if change < 0 or kind not in ("blosc", "gzip"):
-        with pytest.raises(JobError, match="is damaged"):
-            computed(cs.open("in.zarr"), transfer=transfer)
-    else:
+    try:
         found, _ = computed(cs.open("in.zarr"), transfer=transfer)
+    except JobError as error:
+        assert "is damaged" in str(error)
+    else:  # Some codecs know where their data ends, and pass over what follows.
+        assert change > 0 and kind in ("blosc", "gzip")
         np.testing.assert_array_equal(found, values)

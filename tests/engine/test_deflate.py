@@ -169,6 +169,15 @@ def test_files_are_at_most_a_twentieth_larger_than_the_hosts(kind, came_deflated
     assert sizes[0] <= 1.05 * sizes[1]
 
 
+def test_deflating_gives_way_to_the_cap(came_deflated):
+    values = made(mixed, 0, 20_000, "u2")
+    output = cs.Output(values, "a.h5::/x", compression="gzip", chunks=len(values))
+    needed = cs.plan(output, **APART).planned_device_bytes
+    assert cs.store(output, device_memory=needed - 1, **APART).peak_device_bytes < needed
+    np.testing.assert_array_equal(read("a.h5::/x"), values)
+    assert came_deflated == {False}
+
+
 def test_other_levels_are_left_to_the_host(came_deflated):
     cs.store(cs.Output(np.arange(99), "a.h5::/x", compression="gzip", level=6, chunks=9), **APART)
     assert came_deflated == {False}

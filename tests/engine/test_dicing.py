@@ -33,8 +33,9 @@ OUTPUTS = {
 
 
 @pytest.fixture(autouse=True)
-def came_diced(monkeypatch, tmp_path):
-    """Which of True and False were so of the tiles that were encoded."""
+def came_diced(monkeypatch, tmp_path, limit):
+    """Which of True and False were so of the tiles that the host encoded."""
+    limit(deflates=False)
     seen, encode = set(), Chunking.encode
 
     def noted(self, batch, region, data):

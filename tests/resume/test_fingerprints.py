@@ -59,7 +59,7 @@ def test_an_edit_of_the_source_keeps_every_fingerprint(tmp_path, edit):
     assert changes
     archive = tmp_path / "archive"
     shutil.unpack_archive(ARCHIVES / "0.1.0.tar.xz", archive, filter="data")
-    paths = os.pathsep.join(map(str, [package.parent, Path(__file__).parents[1]]))
+    paths = os.pathsep.join(map(str, [package.parent, Path(__file__).parents[1], *sys.path]))
     printed = subprocess.check_output(
         [sys.executable, "-B", "-c", COMPARE, archive], env=os.environ | {"PYTHONPATH": paths}
     )

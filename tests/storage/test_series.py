@@ -135,10 +135,11 @@ def save_hdf5(name, plane):
         ("bin", lambda name, plane: plane.tofile(name), {"shape": (20, 30), "dtype": "u2"}),
     ],
 )
-def test_any_format_gains_a_first_axis_in_natural_order(suffix, save, settings):
+def test_any_format_gains_a_first_axis_in_natural_order(suffix, save, settings, tile_limit):
     for index, plane in enumerate(VALUES):
         save(f"z{index}.{suffix}", plane)
-    found = cs.maximum_filter(cs.open(f"z*.{suffix}", **settings), 3).compute(device_memory="16KiB")
+    tile_limit(500)
+    found = cs.maximum_filter(cs.open(f"z*.{suffix}", **settings), 3).compute()
     np.testing.assert_array_equal(found, ndimage.maximum_filter(VALUES, 3), strict=True)
 
 

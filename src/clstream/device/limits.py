@@ -27,6 +27,7 @@ def limits_for(device: Device, options: Options) -> Limits:
         max_arguments=device.handle.max_parameter_size,
         largest_group=min(device.handle.max_work_group_size, device.handle.max_work_item_sizes[0]),
         local_memory=device.handle.local_mem_size,
+        keeps_inputs=True,
         deflates=_deflates_faster(device, threads),
     )
 

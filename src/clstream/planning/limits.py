@@ -41,7 +41,7 @@ class Limits:
     """An intermediate result that is larger than this goes to scratch."""
     spare_scratch: bool = True
     """Without this, scratch takes only the results that the job cannot do without."""
-    keeps_inputs: bool = True
+    keeps_inputs: bool = False
     """Whether one pass can leave decoded chunks for the next. The workers of a cluster cannot."""
     deflates: bool = False
     """Whether the device compresses gzip chunks faster than the host's cores do."""

@@ -68,7 +68,6 @@ def joint_limits(workers: Sequence[WorkerResources], options: Options) -> Limits
         max_arguments=min(limits.max_arguments for limits in shares),
         largest_group=min(limits.largest_group for limits in shares),
         local_memory=min(limits.local_memory for limits in shares),
-        keeps_inputs=False,
         deflates=all(limits.deflates for limits in shares),
     )
 

@@ -129,7 +129,7 @@ def test_channel_names_that_do_not_fit_are_left_out(omero):
 @pytest.mark.parametrize("resolution", [2, -1, 0.5, True, "0"])
 def test_a_level_that_is_not_there_is_refused(resolution):
     write_image("a.zarr")
-    with pytest.raises(InputError, match=r"a\.zarr has no resolution .* finest, to 1\."):
+    with pytest.raises(InputError, match=r"a\.zarr has no level .* finest, to 1\."):
         cs.open("a.zarr", resolution=resolution)
 
 

@@ -83,8 +83,4 @@ def text_of(attribute: Any) -> str:
     parts = np.ravel(attribute).tolist()
     if not all(isinstance(part, bytes) for part in parts):
         return "".join(str(plain(part)) for part in parts).strip("\0 ")
-    encoded = b"".join(parts).strip(b"\0 ")
-    try:
-        return encoded.decode()
-    except UnicodeDecodeError:
-        return encoded.decode("latin-1")
+    return b"".join(parts).strip(b"\0 ").decode(errors="replace")

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count, islice, takewhile
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from clstream.graph.dims import Dimension, Dims
 from clstream.graph.regions import Shape
 from clstream.storage.image_axes import image_axis
 from clstream.storage.io.server import RefusedError, RequestError
+from clstream.storage.levels import parse_resolution
 from clstream.storage.zarr.remote_path import Folder
 
 # JSON that has another form than the specification gives it causes one of these.
@@ -54,13 +54,7 @@ def level_at(name: str, levels: list[str], resolution: Any) -> str:
             f"{name} is not the group of an OME-Zarr image, so it has no levels to pick from. "
             "Leave out resolution, or name the image's group."
         )
-    is_whole = isinstance(resolution, Integral) and not isinstance(resolution, bool)
-    if not (is_whole and 0 <= int(resolution) < len(levels)):
-        raise InputError(
-            f"{name} has no resolution {resolution!r}. "
-            f"Choose from 0, which is the finest, to {len(levels) - 1}."
-        )
-    return levels[int(resolution)]
+    return levels[parse_resolution(name, resolution, len(levels))]
 
 
 def level_dims(name: str, array: Folder, shape: Shape, own: Dims | None) -> Dims | None:

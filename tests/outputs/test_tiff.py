@@ -1,6 +1,7 @@
 """What tifffile and ImageJ find in TIFF outputs."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -179,3 +180,21 @@ def test_channels_with_different_names_still_combine():
     hyperstack().store("o.ome.tif")
     x = cs.open("o.ome.tif")
     assert_array_equal(x[:, :, :1] + x[:, :, 1:], VALUES.sum(2, keepdims=True))
+
+
+@pytest.mark.parametrize("pattern", ["f_*.tif", "f_*.ome.tif"])
+@pytest.mark.parametrize(
+    ("dims", "shape"), [(None, (3, 5, 6, 7)), ("tzyx", (3, 5, 6, 7)), ("tzcyx", (3, 5, 2, 6, 7))]
+)
+def test_uncompressed_frames_of_several_pages_are_whole(pattern, dims, shape, tmp_path):
+    values = np.arange(np.prod(shape), dtype="u2").reshape(shape)
+    x = cs.asarray(values).with_metadata(dims=tuple(dims)) if dims else values
+    cs.store(output := cs.Output(x, tmp_path / pattern))
+    identifiers = set()
+    for path, frame in zip(sorted(tmp_path.glob(pattern)), values, strict=True):
+        with tifffile.TiffFile(path) as file:
+            pages = [page.asarray() for page in file.pages]
+            np.testing.assert_array_equal(pages, frame.reshape(-1, 6, 7))
+            identifiers.update(re.findall('urn:uuid:[^"]+', file.ome_metadata or ""))
+    assert len(identifiers) == 3 * ("ome" in pattern)
+    assert cs.store(output).tiles == 0

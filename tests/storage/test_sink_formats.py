@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 from queue import SimpleQueue
 
 import h5py
@@ -14,11 +15,25 @@ import psutil
 import pytest
 import tifffile
 import zarr
-from storing import EARLIER, job_state_of, leftovers, noise, read, sink_for, store, write
+from storing import (
+    EARLIER,
+    job_state_of,
+    leftovers,
+    noise,
+    read,
+    sink_for,
+    stop_after,
+    store,
+    write,
+)
 
+import clstream as cs
+from clstream import api
 from clstream.errors import InputError
 from clstream.graph.regions import slices, whole
+from clstream.options import Options
 from clstream.storage.io.raw import RawLayout
+from clstream.storage.output import folders
 from clstream.storage.output.flat import FlatPart
 from clstream.storage.output.settings import default_chunks
 from clstream.storage.sinks import make_sink
@@ -289,3 +304,14 @@ def test_wrong_open_arrays_are_refused():
     ]:
         with pytest.raises(InputError, match=message):
             sink_for(target, values, **options)
+
+
+def test_a_resumed_job_leaves_no_chunk_half_written(tmp_path, tile_limit, monkeypatch):
+    np.save(tmp_path / "in.npy", noise((64, 8, 8)))
+    output = cs.Output(cs.open(tmp_path / "in.npy"), tmp_path / "a.zarr", chunks=(1, 8, 8))
+    tile_limit(64)
+    stop_after(api.job([output], {}, Options()), 1)
+    written, write = [], folders._write_new
+    monkeypatch.setattr(folders, "_write_new", lambda *a: written.append(a[0]) or write(*a))
+    assert cs.store(output).tiles_resumed
+    assert {Path(path).parent.name for path in written} == {"drafts"}

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -58,3 +60,13 @@ def test_damage_is_named(path):
     (path / "zarr.json").write_text('{"zarr_format": 3')
     with pytest.raises(InputError, match="Zarr metadata is damaged"):
         open_source(path)
+
+
+@pytest.mark.parametrize("key", ["codecs", "index_codecs", "index_location"])
+def test_shards_may_leave_their_usual_settings_out(path, key):
+    given = {"chunks": (2, 2), "shards": (4, 4), "compressors": None}
+    zarr.create_array(path, data=(values := noise((5, 6))), **given)
+    metadata = json.loads((path / "zarr.json").read_text())
+    del metadata["codecs"][0]["configuration"][key]
+    (path / "zarr.json").write_text(json.dumps(metadata))
+    assert_holds(open_source(path), values)

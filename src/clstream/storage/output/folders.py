@@ -131,11 +131,13 @@ def stamp_of(file: str) -> tuple[int, int]:
 class FolderWriter(ABC):
     """A file that exists is replaced by renaming, so writing one twice at once is harmless.
 
-    A new one is written in place, because a file system renames only one file at a time.
+    A job's first run writes a new one in place, because a file system renames only one file at a time.
     """
 
     def __init__(self, part: FolderPart, sync: bool) -> None:
         self._files = part
+        # After an earlier run, the journal may vouch for a lost file without knowing its size.
+        self._is_first = not any(part.drafts.with_name("content").glob("*"))
         self._unsynced: deque[str] = deque(maxlen=None if sync else 0)
         self._written: dict[int, tuple[int, int]] = {}
 
@@ -157,10 +159,11 @@ class FolderWriter(ABC):
     def _put(self, unit: Region, pieces: Sequence[bytes | memoryview]) -> None:
         path = self._files.file(unit)
         try:
-            _write_new(path, pieces)
-        except OSError as error:
+            if not (self._is_first and _is_written_in_place(path, pieces)):
+                self._replace(path, pieces)
+        except OSError:
             with writing(path):
-                self._retry(path, pieces, error)
+                raise
         if len(pieces) == 1:
             ends = bytes(pieces[0][:_END_BYTES]) + pieces[0][-_END_BYTES:]
         else:
@@ -169,14 +172,20 @@ class FolderWriter(ABC):
         self._written[self._files.number(unit)] = zlib.crc32(ends), sum(map(len, pieces))
         self._unsynced.append(path)
 
-    def _retry(self, path: str, pieces: Sequence[bytes | memoryview], error: OSError) -> None:
-        """Write a file that exists already, or whose folder does not."""
-        if not isinstance(error, FileExistsError | FileNotFoundError):
-            raise error
+    def _replace(self, path: str, pieces: Sequence[bytes | memoryview]) -> None:
         # This fails once another attempt has taken over, so that no folder of this one comes back.
         _write_new(draft := self._files.drafts / uuid4().hex, pieces)
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         draft.replace(path)
+
+
+def _is_written_in_place(path: str, pieces: Sequence[bytes | memoryview]) -> bool:
+    """Write a file. Return False instead if it exists, or if its folder does not."""
+    try:
+        _write_new(path, pieces)
+    except (FileExistsError, FileNotFoundError):
+        return False
+    return True
 
 
 def _write_new(path: str | Path, pieces: Sequence[bytes | memoryview]) -> None:

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,7 @@ from clstream.storage.tiff.sink import (
 )
 
 _LEAST_DIGITS = 4
+_OME_UUID = re.compile(rb' UUID="urn:uuid:[-0-9a-f]{36}"')
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -214,7 +216,9 @@ class FramesWriter(FolderWriter):
 
     def _store(self, unit: Region, frame: NDArray[Any]) -> None:
         if self._around:
-            head, tail = self._around
+            # Each OME-TIFF has an identifier of its own.
+            own = f' UUID="{uuid4().urn}"'.encode()
+            head, tail = (_OME_UUID.sub(own, piece) for piece in self._around)
             self._put(unit, [head, frame.reshape(-1).view(np.uint8).data, tail])
             return
         sink, encoded = self._part.sink, io.BytesIO()
@@ -233,8 +237,9 @@ class FramesWriter(FolderWriter):
 def _around_values(part: FramesPart) -> tuple[bytes, bytes]:
     """Return the bytes before and after the values of an uncompressed frame."""
     file, description = io.BytesIO(), part.sink.description
-    start, size = write_tiff(file, None, description, part.provenance, returnoffset=True)
-    return bytes(file.getbuffer()[:start]), bytes(file.getbuffer()[start + size :])
+    start, _ = write_tiff(file, None, description, part.provenance, returnoffset=True)
+    stop = start + part.sink.nbytes // part.shape[0]
+    return bytes(file.getbuffer()[:start]), bytes(file.getbuffer()[stop:])
 
 
 def _digits(frames: int) -> int:

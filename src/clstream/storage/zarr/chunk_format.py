@@ -41,7 +41,8 @@ class ChunkFormat:
         self.is_sharded = _steps(metadata)[0] == ["sharding_indexed"]
         self._in_a_file: Shape = (1,) * array.ndim
         if self.is_sharded:
-            sharding = metadata["codecs"][0]["configuration"]
+            # zarr fills in what the file leaves out.
+            sharding = array.metadata.to_dict()["codecs"][0]["configuration"]
             self._in_a_file = tuple(n // m for n, m in zip(array.shards, array.chunks, strict=True))
             numbers = {"data_type": "uint64", "fill_value": 0, "codecs": sharding["index_codecs"]}
             self._index = _Codecs(metadata | numbers, (*self._in_a_file, 2))

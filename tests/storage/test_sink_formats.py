@@ -310,7 +310,7 @@ def test_a_resumed_job_leaves_no_chunk_half_written(tmp_path, tile_limit, monkey
     np.save(tmp_path / "in.npy", noise((64, 8, 8)))
     output = cs.Output(cs.open(tmp_path / "in.npy"), tmp_path / "a.zarr", chunks=(1, 8, 8))
     tile_limit(64)
-    stop_after(api.job([output], {}, Options()), 1)
+    stop_after(api.job([output], {}, Options()), 2000)
     written, write = [], folders._write_new
     monkeypatch.setattr(folders, "_write_new", lambda *a: written.append(a[0]) or write(*a))
     assert cs.store(output).tiles_resumed

@@ -131,7 +131,7 @@ def stamp_of(file: str) -> tuple[int, int]:
 class FolderWriter(ABC):
     """A file that exists is replaced by renaming, so writing one twice at once is harmless.
 
-    A job's first run writes a new one in place, because a file system renames only one file at a time.
+    A job's first run writes new ones in place, as a file system renames only one file at a time.
     """
 
     def __init__(self, part: FolderPart, sync: bool) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from os import PathLike
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,7 @@ def opened(
     else:
         sources = [open_source(location, **given)]
         x = from_source(sources[0], decode)
-    place = str(location) if is_url(location) else str(Path(location).expanduser().absolute())
+    place = str(location) if is_url(location) else str(Path(expanduser(location)).absolute())  # noqa: PTH111
     begin(x, as_input(place, **given, **{} if decode else {"decode": False}))
     return x, sources
 

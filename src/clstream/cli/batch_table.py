@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 import clstream as cs
+from clstream import system
 from clstream.cli.batch import Outcome
 from clstream.config.operators import describe
 from clstream.errors import InputError
-from clstream.storage.output.disk import nearest_existing, sync_path, with_ending, writing
+from clstream.storage.output.disk import nearest_existing, with_ending, writing
 
 _STATUS = "status"
 _MOST_NUMBERS = 1024
@@ -79,7 +80,7 @@ def write(path: Path, variable: str, outcomes: Sequence[Outcome]) -> None:
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.write_bytes(text.getvalue().encode(encoding, "backslashreplace"))
-        sync_path(draft)
+        system.sync_path(draft)
         draft.replace(path)
 
 

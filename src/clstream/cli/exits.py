@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import click
 
+from clstream import system
 from clstream.cli.printing import echo_json, echo_warning
 from clstream.errors import RESUMING, ClstreamError, ClstreamWarning, InputError
 
@@ -30,6 +31,7 @@ class Program(click.Group):
 
     def main(self, *arguments: Any, **settings: Any) -> Any:
         _fill_closed_streams()
+        system.prepare_streams()
         return super().main(*arguments, **settings)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

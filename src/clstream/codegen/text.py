@@ -26,7 +26,7 @@ def render(template: str, **values: Any) -> str:
 @cache
 def _environment() -> Environment:
     return Environment(
-        loader=FunctionLoader(lambda name: (files("clstream.kernels") / name).read_text()),
+        loader=FunctionLoader(lambda name: (files("clstream.kernels") / name).read_text("utf-8")),
         line_statement_prefix="%",
         undefined=StrictUndefined,
     )

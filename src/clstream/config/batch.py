@@ -90,7 +90,7 @@ class Batch:
         paths = [path for path in matches.paths if path.is_dir() or not only_folders]
         if not paths:
             raise InputError(f"{self._place}: No folder matches {pattern}.")
-        if not pattern.is_absolute():
+        if not pattern.anchor:
             paths = [path.relative_to(Path.cwd()) for path in paths]
         return [f"./{path}" if str(path).startswith("~") else str(path) for path in paths]
 

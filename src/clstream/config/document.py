@@ -69,7 +69,7 @@ class Document:
     def resolve(self, location: str, *keys: str) -> str:
         """Make a location that was typed at `keys` relative to the working directory."""
         folder = self.path.parent
-        is_anchored = location.startswith("~") or "://" in location or Path(location).is_absolute()
+        is_anchored = location.startswith("~") or "://" in location or Path(location).anchor
         if self.is_set(*keys) or is_anchored:
             return location
         # Messages show `data/x.h5`, not `configs/../data/x.h5`. Above a link, the two differ.

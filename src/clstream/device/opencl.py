@@ -3,18 +3,18 @@
 import atexit
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from clstream import system
 from clstream.errors import InputError, JobError
 
 
 def _register_cpu_runtime() -> None:
     """Tell the loader of the `cpu` extra's runtime, whose own .icd file holds a wrong path."""
-    bundled = Path(sys.prefix, "lib", "libintelocl.so")
+    bundled = system.CPU_RUNTIME
     listed = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
     if bundled.exists() and str(bundled) not in listed:
         os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join([*listed, str(bundled)])

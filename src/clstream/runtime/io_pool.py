@@ -107,7 +107,9 @@ class IOPool:
             try:
                 running = [threads.submit(self._guarded, job) for job in jobs]
                 go.set()
-                wait(running)
+                # On Windows, Ctrl-C is only noticed between two waits.
+                while wait(running, timeout=0.1).not_done:
+                    pass
             except BaseException as interrupt:
                 self._fail(interrupt)
                 go.set()

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
+from clstream import system
 from clstream.device import discovery
 from clstream.graph.fingerprint import digest
 from clstream.graph.io import Source
@@ -122,7 +123,7 @@ def _device(options: Options) -> object:
 def _version(source: Source) -> str:
     """Return a digest that changes with any file of a source, even if its old time is put back.
 
-    The change time shows that on most systems. Windows has none, so the contents are sampled too.
+    The change time shows that. Some file systems have none, so the contents are sampled too.
     """
     return digest(sorted(_statuses(source.files)), InputWatch([source]).digest())
 
@@ -132,4 +133,4 @@ def _statuses(paths: Iterable[Path]) -> Iterable[tuple[str, int, int, int]]:
         if not path.exists():  # A virtual dataset may name a file that is missing.
             continue
         for name, status in files_in(path):
-            yield name, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            yield name, status.st_size, status.st_mtime_ns, system.change_time(name, status)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from clstream import system
 from clstream.errors import ClstreamWarning, InputError, UnsupportedError, suggestion
 from clstream.storage.formats import Format
 from clstream.storage.locations import Location
@@ -97,6 +98,12 @@ def refuse_bad_names(where: Location) -> None:
         for pattern, remedy in _BAD_NAMES.items():
             if re.search(pattern, path.name) and not os.path.lexists(path):
                 raise InputError(f"{where} would make '{path.name}': {remedy}.")
+    for path in (where.path, *where.path.parents):
+        if re.search(system.FORBIDDEN_NAME, path.name):
+            raise InputError(
+                f"{where} would make '{path.name}', which this operating system does not allow "
+                "as a name. Choose another."
+            )
 
 
 def warn_of_placeholders(where: Location, is_pattern: bool, axes: int) -> None:

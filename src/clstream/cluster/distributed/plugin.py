@@ -45,7 +45,7 @@ class DevicePlugin(WorkerPlugin):
         group = worker.scheduler.address, socket.gethostname(), system.user_id(), batch_job
         for self._turn in count():
             self._path = Path(tempfile.gettempdir(), f"clstream-{digest(group, self._turn)}.lock")
-            self._file = self._path.open("ab")
+            self._file = os.fdopen(system.open_file(self._path, os.O_WRONLY | os.O_CREAT), "wb")
             if system.try_lock(self._file.fileno()):
                 return
             self._file.close()

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from clstream import system
-from clstream.storage.output.disk import sync_path
 
 
 class Journal:
@@ -28,7 +27,7 @@ class Journal:
     def acquire(cls, path: Path) -> "Journal | None":
         """Open or create a journal and lock it. Return None if another run has it."""
         while True:
-            fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
+            fd = system.open_file(path, os.O_RDWR | os.O_CREAT | os.O_APPEND)
             has_lock = system.has_locks(fd)
             if not system.try_lock(fd):
                 os.close(fd)
@@ -66,7 +65,7 @@ class Journal:
         os.ftruncate(self._fd, 0)
         if sync:
             system.sync(self._fd)
-            sync_path(self.path.parent)
+            system.sync_path(self.path.parent)
 
     def close(self, remove: bool) -> None:
         try:

@@ -64,7 +64,7 @@ class OutputState:
         self._unrecorded: dict[FileSink, WrittenRegions] = {}
         self._lock = threading.Lock()
         self._is_over = False
-        self._writing, self._holding = ExitStack(), ExitStack()
+        self._writing, self._holding, self._guard = ExitStack(), ExitStack(), ExitStack()
         with writing(destination.path), ExitStack() as stack:
             destination.partial.parent.mkdir(parents=True, exist_ok=True)
             journal = Journal.acquire(destination.journal)
@@ -74,7 +74,7 @@ class OutputState:
             self.warnings = destination.warnings + [_no_locks(destination)] * (not journal.has_lock)
             stack.callback(lambda: journal.close(remove=self._is_over or journal.is_empty))
             if not is_frugal:
-                stack.enter_context(destination.guarded())
+                stack.enter_context(self._guard).enter_context(destination.guarded())
             if not destination.is_unchanged():
                 raise InputError(f"{destination.path} has just been written by another run.")
             self._holding = stack.pop_all()
@@ -160,6 +160,8 @@ class OutputState:
 
     def publish(self) -> None:
         with writing(self.destination.path):
+            if not system.REPLACES_OPEN_FILES:
+                self._guard.close()
             self.destination.publish(self._sealed, self._sync)
 
     def retire(self) -> None:
@@ -227,7 +229,7 @@ class OutputState:
         if lost is None or not self.work.has_readable_record():
             raise StartAfresh(f"{self.destination.partial.name} is missing or has lost data")
         if unsynced and self._sync:
-            system.sync_everything()
+            system.sync_tree(self.destination.partial)
         contents = {sink.inner: p.contents for sink, p in self.destination.provenances.items()}
         restart = Restart(unsynced=self._unsynced(), contents=contents)
         self._journal.append([restart.model_dump()], self._sync)

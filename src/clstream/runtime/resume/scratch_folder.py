@@ -13,6 +13,7 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
+from clstream import system
 from clstream.errors import InputError
 from clstream.storage.output.checks import OutputChecks
 from clstream.storage.output.disk import (
@@ -21,7 +22,6 @@ from clstream.storage.output.disk import (
     is_foreign_folder,
     nearest_existing,
     not_ours,
-    sync_path,
     writing,
 )
 from clstream.storage.output.scratch import ScratchName
@@ -61,8 +61,8 @@ class ScratchFolder:
             self._home.mkdir(0o700 if is_private else 0o777, parents=True, exist_ok=True)
             folder.mkdir(exist_ok=True)
             if self._sync and self.is_kept:
-                sync_path(self._home)
-                sync_path(self._home.parent)
+                system.sync_path(self._home)
+                system.sync_path(self._home.parent)
         return folder
 
     def check_ours(self) -> None:
@@ -111,7 +111,7 @@ class ScratchFolder:
             with draft.open("wb") as file:
                 np.savez(file, value=value)
             if self._sync:
-                sync_path(draft)
+                system.sync_path(draft)
         self._drafts[key] = draft
 
     def drafts(self) -> list[str]:
@@ -123,7 +123,7 @@ class ScratchFolder:
                 self._drafts.pop(key).replace(self.path / f"{key}.npz")
         if keys and self._sync:
             with writing(self._home):
-                sync_path(self.path)
+                system.sync_path(self.path)
 
     def saved(self, key: str) -> NDArray[Any] | None:
         try:

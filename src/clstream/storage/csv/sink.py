@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clstream import system
 from clstream.errors import InputError
 from clstream.graph.io import Task
 from clstream.graph.regions import Region
@@ -26,7 +27,7 @@ from clstream.storage.output.base import (
     Part,
     holds_data,
 )
-from clstream.storage.output.disk import sync_path, with_ending, writing
+from clstream.storage.output.disk import with_ending, writing
 from clstream.storage.output.provenance import RECORD, Provenance
 from clstream.storage.output.settings import OutputSettings
 
@@ -104,8 +105,8 @@ class CsvPart(Part):
         return []
 
     def sync(self) -> None:
-        sync_path(self.table)
-        sync_path(self.beside)
+        system.sync_path(self.table)
+        system.sync_path(self.beside)
 
     def close(self) -> None:
         pass
@@ -118,7 +119,8 @@ class CsvPart(Part):
                 digest.update(text)
                 file.write(text)
             facts = {RECORD: json.loads(self.record), "rows": len(rows)}
-            self.beside.write_text(json.dumps(facts | {"sha256": digest.hexdigest()}, indent=1))
+            facts["sha256"] = digest.hexdigest()
+            self.beside.write_bytes(json.dumps(facts, indent=1).encode())
 
 
 def csv_sink(

@@ -48,7 +48,7 @@ def open_file(path: Path) -> h5py.File:
     try:
         return open_to_read(path.absolute())
     except DAMAGE as error:
-        if isinstance(error, BlockingIOError):
+        if system.is_lock_refused(error):
             cause = "is being written by another process. Wait until that has closed it"
         elif "already open for write" in str(error):
             cause = "is being written, or its writer died. Wait, or repair it with `h5clear -s`"

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -91,4 +92,6 @@ def _offsets_are_absolute(dataset: h5py.Dataset) -> bool:
     if not first:
         return True
     stored: bytes = dataset.id.read_direct_chunk(first.chunk_offset)[1]
-    return system.read_at(dataset.file.id.get_vfd_handle(), first.size, first.byte_offset) == stored
+    # HDF5 relies on the position of its own descriptor, which a read moves on Windows.
+    with Path(dataset.file.filename).open("rb") as file:
+        return system.read_at(file.fileno(), first.size, first.byte_offset) == stored

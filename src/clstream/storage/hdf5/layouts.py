@@ -13,6 +13,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from clstream import system
 from clstream.errors import InputError, JobError, UnsupportedError
 from clstream.graph.io import Cache, Dicing, Reader
 from clstream.graph.regions import Region
@@ -52,7 +53,8 @@ class DatasetSource(FileSource):
         if not self.indexed:
             return self.storage.library_reader(handle, cache, self.token)
         # A file can be swapped for another of the same size and time, which has the same token.
-        index = chunk_index(self.name, f"{self.token} {file.path.stat().st_ctime_ns}", opener)
+        changed = system.change_time(file.path, file.path.stat())
+        index = chunk_index(self.name, f"{self.token} {changed}", opener)
         return self.storage.indexed_reader(handle, cache, self.token, index, files, file)
 
 

@@ -39,6 +39,7 @@ from clstream.storage.output.disk import (
     head_of,
     identities,
     is_locked,
+    refuse_held_open,
     reserve,
 )
 from clstream.storage.output.flat import FlatPart
@@ -160,6 +161,7 @@ class Hdf5File(Destination[Hdf5Sink]):
         # HDF5 takes no lock if the user has turned locking off.
         if holds_data(self.path) and not identities([self.path]).isdisjoint(open_files):
             raise _open_elsewhere(self.path)
+        refuse_held_open(self.path)
 
     def check_free(self) -> None:
         if is_locked(self.path):

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
+from clstream import system
 from clstream.errors import InputError, JobError
 from clstream.storage.io.raw import RawFile
 
@@ -120,7 +121,7 @@ class OpenFiles:
 @contextmanager
 def _descriptor(path: Path) -> Iterator[RawFile]:
     try:
-        fd = os.open(path, os.O_RDONLY)
+        fd = system.open_file(path, os.O_RDONLY)
     except OSError as error:
         raise JobError(f"{path} cannot be read: {error.strerror}.") from error
     try:

@@ -10,6 +10,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
+from clstream import system
 from clstream.errors import InputError, JobError
 from clstream.graph.io import Source
 from clstream.storage.io.samples import sampled_checksum, spread
@@ -124,7 +125,7 @@ def _status(path: Path, sizes: list[tuple[str, int]]) -> _Status:
         for name, status in files_in(path):
             sizes.append((name, status.st_size))
             versions += hash((name, status.st_size, status.st_mtime_ns))
-            change_times += hash((name, status.st_ctime_ns))
+            change_times += hash((name, system.change_time(name, status)))
             access += hash((name, _access(status)))
     except OSError:  # The reader says what is wrong with a file that is missing from the start.
         return _Status(0, 0, 0)

@@ -13,12 +13,13 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from clstream import system
 from clstream.errors import InputError
 from clstream.graph.io import Sink, Writer
 from clstream.graph.regions import Region
 from clstream.storage.io.samples import Extent
 from clstream.storage.output import permissions
-from clstream.storage.output.disk import Identity, identities, sync_path, with_ending
+from clstream.storage.output.disk import Identity, identities, refuse_held_open, with_ending
 from clstream.storage.output.provenance import Provenance
 from clstream.storage.output.settings import OutputSettings
 
@@ -202,15 +203,15 @@ class Destination(ABC, Generic[S]):
 
     def sync(self, built: Path) -> None:
         """Force to disk what `create` or `seal` has built."""
-        sync_path(built)
-        sync_path(built.parent)
+        system.sync_path(built)
+        system.sync_path(built.parent)
 
     def publish(self, sealed: Path, sync: bool) -> None:
         if self.path.exists():
             permissions.inherit(self.path, sealed)
         sealed.replace(self.path)
         if sync:
-            sync_path(self.path.parent)
+            system.sync_path(self.path.parent)
 
     def announce(self) -> None:
         """Do what must follow publishing. If the run is killed first, the next one does it."""
@@ -229,6 +230,7 @@ class Destination(ABC, Generic[S]):
     def check_replaceable(self, open_files: Mapping[Identity, bool]) -> None:
         """Refuse to replace what would lose someone's data. `open_files` are this process's."""
         for path in self.footprint:
+            refuse_held_open(path)
             # An empty file may be a temporary one, which is open only to keep its name.
             if any(map(open_files.get, identities([path]))) and path.stat().st_size:
                 raise InputError(

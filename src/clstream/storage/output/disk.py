@@ -20,6 +20,8 @@ _REMEDIES: dict[int | None, str] = {
     errno.EFBIG: "Raise `ulimit -f`, or choose a disk or a format that allows this size",
     errno.EMFILE: "Raise `ulimit -n`, or store fewer files in one job",
 }
+if not system.REPLACES_OPEN_FILES:
+    _REMEDIES[errno.EACCES] = "Close it in every program, or change its permissions"
 # clstream keeps all that it makes in a partial or scratch folder in subfolders with such names.
 _OUR_SUBFOLDER = re.compile("[0-9a-f]{16}|[0-9a-f]{32}")
 # These are the parts of a partial folder, and the files of scratch.
@@ -46,7 +48,7 @@ def writing(name: object) -> Iterator[None]:
 
 @contextmanager
 def descriptor(path: str | Path, flags: int = os.O_RDONLY) -> Iterator[int]:
-    fd = os.open(path, flags, 0o666)
+    fd = system.open_file(path, flags)
     try:
         yield fd
     finally:
@@ -59,12 +61,6 @@ def head_of(path: Path) -> bytes:
         return file.read(64)
 
 
-def sync_path(path: Path) -> None:
-    """Force a file's contents, or a folder's names, to disk."""
-    with descriptor(path) as fd:
-        system.sync(fd)
-
-
 def reserve(path: Path, offset: int, size: int) -> None:
     """Claim space now, so that the disk cannot fill up later. Writes to it are faster too."""
     if size:
@@ -74,11 +70,21 @@ def reserve(path: Path, offset: int, size: int) -> None:
 
 def is_locked(path: Path) -> bool:
     """Tell whether anyone holds a lock on a file, as HDF5 does on every file that it has open."""
+    if path.is_dir():
+        return False
     try:
         with descriptor(path, os.O_RDWR) as fd:
             return not system.try_lock(fd)
-    except (FileNotFoundError, IsADirectoryError):
+    except FileNotFoundError:
         return False
+
+
+def refuse_held_open(path: Path) -> None:
+    if system.is_held_open(path):
+        raise InputError(
+            f"{path} is open in this or another program, so Windows cannot replace it. "
+            "Close it, or choose another file."
+        )
 
 
 def remove(path: Path) -> None:

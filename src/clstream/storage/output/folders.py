@@ -22,7 +22,7 @@ from clstream.graph.io import Task
 from clstream.graph.regions import Region, Shape, ceil_div, chunks_touching, dense_strides
 from clstream.storage.output import permissions
 from clstream.storage.output.base import ChunkRecords, ChunkTable, Destination, Part, S
-from clstream.storage.output.disk import clear_folder, descriptor, sync_path, writing
+from clstream.storage.output.disk import clear_folder, descriptor, writing
 from clstream.units import KIB
 
 _SYNCS_AT_ONCE = 16
@@ -190,7 +190,7 @@ def _is_written_in_place(path: str, pieces: Sequence[bytes | memoryview]) -> boo
 
 def _write_new(path: str | Path, pieces: Sequence[bytes | memoryview]) -> None:
     """Write a file that must not exist. This takes fewer system calls than `open` does."""
-    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    fd = system.open_file(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
     try:
         for piece in pieces:
             written = 0
@@ -203,6 +203,7 @@ def _write_new(path: str | Path, pieces: Sequence[bytes | memoryview]) -> None:
 def sync_files(files: list[Path], top: Path) -> None:
     """Force files to disk, and the folders that lead to them from `top`."""
     folders = {up for folder in {file.parent for file in files} for up in (folder, *folder.parents)}
+    paths = [*files, *(up for up in folders if up.is_relative_to(top))]
     # A file system commits syncs that arrive together as one.
     with ThreadPoolExecutor(_SYNCS_AT_ONCE, "clstream-sync") as pool:
-        list(pool.map(sync_path, [*files, *(up for up in folders if up.is_relative_to(top))]))
+        list(pool.map(system.sync_path, paths))

@@ -1,6 +1,5 @@
 """A new file gets the owner, mode and extended attributes of the file that it replaces."""
 
-import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -15,12 +14,7 @@ _access = attrgetter("st_mode", "st_uid", "st_gid")
 def inherit(old: Path, new: Path, extra_mode: int = 0) -> None:
     """Copy as much as this user and the file system allow."""
     status = old.stat()
-    with suppress(OSError):
-        try:
-            os.chown(new, status.st_uid, status.st_gid)
-        except PermissionError:
-            os.chown(new, -1, status.st_gid)
-    system.copy_extended_attributes(old, new)
+    system.copy_access(old, new)
     with suppress(OSError):
         new.chmod(stat.S_IMODE(status.st_mode) | extra_mode)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from clstream import system
 from clstream.graph.regions import Region, Shape, shape_of
 from clstream.storage.io.file_source import FlatSource
 from clstream.storage.io.raw import RawLayout
@@ -81,7 +82,7 @@ class ScratchFile(Destination[ScratchSink]):
     def create(self, attempt: str) -> dict[ScratchSink, int]:
         (sink,) = self.provenances
         with self.partial.open("xb") as file:
-            file.truncate(sink.layout.nbytes)
+            system.resize(file.fileno(), sink.layout.nbytes)
         reserve(self.partial, 0, sink.layout.nbytes)
         return {sink: 0}
 

@@ -83,7 +83,7 @@ class Tail:
         try:
             with self._exclusive() as size:
                 if size == self._end:
-                    os.ftruncate(self.file.fd, self._next)
+                    system.resize(self.file.fd, self._next)
         finally:
             os.close(self.file.fd)
 
@@ -94,7 +94,7 @@ class Tail:
             # Claiming ahead saves system calls. It leaves a hole if another writer comes between,
             # so only a writer that has long been alone claims much.
             end = self._next + needed + min(self._taken // 16, 64 * MIB)
-            os.ftruncate(self.file.fd, end)
+            system.resize(self.file.fd, end)
             self._end = end
 
     @contextmanager

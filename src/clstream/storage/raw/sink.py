@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from clstream import system
 from clstream.errors import InputError
 from clstream.storage.io.raw import RawLayout
 from clstream.storage.io.samples import sampled_checksum
 from clstream.storage.output import permissions
 from clstream.storage.output.base import ChunkTable, Destination, FileSink, Part, holds_data
-from clstream.storage.output.disk import descriptor, reserve, sync_path
+from clstream.storage.output.disk import descriptor, reserve
 from clstream.storage.output.flat import FlatPart
 from clstream.storage.output.provenance import RECORD, Provenance
 from clstream.storage.raw.description import description_path, read_description
@@ -59,7 +60,7 @@ class RawDestination(Destination[RawSink]):
     def create(self, attempt: str) -> dict[RawSink, int]:
         (sink,) = self.provenances
         with self.partial.open("xb") as file:
-            file.truncate(sink.nbytes)
+            system.resize(file.fileno(), sink.nbytes)
         reserve(self.partial, 0, sink.nbytes)
         return {sink: 0}
 
@@ -77,13 +78,13 @@ class RawDestination(Destination[RawSink]):
         record = {"samples": _samples(self.partial), RECORD: json.loads(provenance.record())}
         self._description = self.assembled(attempt)
         self.protect(self._description)
-        self._description.write_text(json.dumps(facts | record, indent=1))
+        self._description.write_bytes(json.dumps(facts | record, indent=1).encode())
         return self.partial
 
     def publish(self, sealed: Path, sync: bool) -> None:
         # The old data goes first, so that it is never seen with the new description.
         if sync:
-            sync_path(self._description)
+            system.sync_path(self._description)
         if self.path.exists():
             permissions.inherit(self.path, sealed)
             self.path.unlink()

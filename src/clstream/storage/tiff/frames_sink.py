@@ -13,12 +13,12 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import NDArray
 
+from clstream import system
 from clstream.errors import InputError
 from clstream.graph.io import Task
 from clstream.graph.regions import Region
 from clstream.storage.output import permissions
 from clstream.storage.output.base import ChunkTable, FileSink, Part, version_of
-from clstream.storage.output.disk import sync_path
 from clstream.storage.output.folders import FolderDestination, FolderPart, FolderWriter
 from clstream.storage.output.provenance import Provenance
 from clstream.storage.output.settings import OutputSettings
@@ -168,8 +168,8 @@ class FramesFolder(FolderDestination[FramesSink]):
         else:
             sealed.replace(folder)
         if sync:
-            sync_path(folder)
-            sync_path(self.partial.parent)
+            system.sync_path(folder)
+            system.sync_path(self.partial.parent)
 
     def _version(self) -> object:
         return [(file, version_of(file)) for file in self.footprint]

@@ -63,7 +63,7 @@ class LocalChunks:
         data, is_raw, failed = temporary("stored", room_for(rows.shape[1])), self._codecs.is_raw, []
         for number, (place, row) in enumerate(zip(places, rows, strict=True)):
             try:
-                fd = os.open(self._name % place, os.O_RDONLY)
+                fd = system.open_file(self._name % place, os.O_RDONLY)
                 try:
                     size = system.read_into_at(fd, [row, data] if is_raw else [data], 0)
                 finally:

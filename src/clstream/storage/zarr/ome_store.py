@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from clstream import system
 from clstream.errors import InputError
 from clstream.storage.io.watch import files_in
 from clstream.storage.output import permissions
 from clstream.storage.output.base import ChunkTable, Part, version_of
 from clstream.storage.output.chunking import Chunking
-from clstream.storage.output.disk import Identity, sync_path
+from clstream.storage.output.disk import Identity
 from clstream.storage.output.folders import FolderDestination, sync_files
 from clstream.storage.output.images import channel_names
 from clstream.storage.output.provenance import RECORD, Provenance
@@ -135,7 +136,7 @@ class ImageStore(FolderDestination[Any]):
             self._plain.publish(sealed, sync)
         for folder in (self.path / LABELS, self.path, self.path.parent) if sync else ():
             if folder.exists():
-                sync_path(folder)
+                system.sync_path(folder)
 
     def announce(self) -> None:
         self._plain.announce()

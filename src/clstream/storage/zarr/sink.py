@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from clstream import system
 from clstream.errors import InputError
 from clstream.graph.io import Dicing, useful_threads
 from clstream.graph.regions import Shape, ceil_div
@@ -17,7 +18,7 @@ from clstream.storage.io.watch import files_in
 from clstream.storage.output import permissions
 from clstream.storage.output.base import ChunkTable, Destination, FileSink, Part, version_of
 from clstream.storage.output.chunking import Chunking
-from clstream.storage.output.disk import Identity, sync_path
+from clstream.storage.output.disk import Identity
 from clstream.storage.output.folders import FolderDestination, sync_files
 from clstream.storage.output.provenance import RECORD, Provenance, parse_record
 from clstream.storage.output.settings import OutputSettings
@@ -106,7 +107,8 @@ def checked_node(name: str, folder: Path) -> Any:
 
 def chunk_sizes(array: Path) -> list[int]:
     start = len(str(array)) + 1
-    return [status.st_size for name, status in files_in(array) if _CHUNK_KEY.fullmatch(name, start)]
+    keys = ((name[start:].replace(os.sep, "/"), status) for name, status in files_in(array))
+    return [status.st_size for key, status in keys if _CHUNK_KEY.fullmatch(key)]
 
 
 class ZarrStore(FolderDestination[ZarrSink]):
@@ -204,7 +206,7 @@ class ZarrStore(FolderDestination[ZarrSink]):
             if new.exists():
                 new.replace(place)
                 if sync:
-                    sync_path(place.parent)
+                    system.sync_path(place.parent)
 
     def announce(self) -> None:
         for sink in self.provenances:
@@ -224,7 +226,7 @@ def refuse_strangers(array: Path) -> None:
     start = len(str(array)) + 1
     for folder, _, names in os.walk(array):
         for name in names:
-            key = f"{folder}/{name}"[start:]
+            key = f"{folder}/{name}"[start:].replace(os.sep, "/")
             if not (_CHUNK_KEY.fullmatch(key) or key in METADATA or _LITTER.fullmatch(name)):
                 raise InputError(
                     f"{array} cannot be replaced: it holds {key}, which is not part of the "

@@ -1,4 +1,4 @@
-"""The calls that differ between operating systems. No other module makes them."""
+"""These are the calls of `clstream.system` on Linux and macOS."""
 
 import ctypes
 import errno
@@ -17,6 +17,15 @@ from typing import Any
 
 import numpy as np
 
+assert sys.platform != "win32"
+
+CPU_RUNTIME = Path(sys.prefix, "lib", "libintelocl.so")
+"""The `cpu` extra puts its OpenCL driver here."""
+REPLACES_OPEN_FILES = True
+"""This says whether a file can be renamed over one that is open."""
+FORBIDDEN_NAME = r"\x00"
+"""This pattern finds what the name of a file cannot have."""
+
 # Cray's DVS gives 524, which is Linux's internal number for "not supported".
 _UNSUPPORTED = {errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK, 524}
 # Locks on single bytes lie far past any data, because SMB refuses writes to a locked byte.
@@ -27,9 +36,19 @@ _MADV_HUGEPAGE, _MADV_POPULATE_WRITE = 14, 23
 _EXT4, _XFS = 0xEF53, 0x58465342
 
 
+def open_file(path: str | Path, flags: int) -> int:
+    """Return a descriptor for a file's bytes. The flags are those of `os.open`."""
+    return os.open(path, flags, 0o666)
+
+
 def is_unsupported(error: BaseException) -> bool:
     """Whether a call failed because the file system does not offer it."""
     return isinstance(error, OSError) and error.errno in _UNSUPPORTED
+
+
+def is_lock_refused(error: BaseException) -> bool:
+    """Whether HDF5 could not open a file because someone else holds its lock."""
+    return isinstance(error, BlockingIOError)
 
 
 def try_lock(fd: int, *, shared: bool = False) -> bool:
@@ -111,7 +130,7 @@ def _succeeds(call: Any, *arguments: Any) -> bool:
 
 
 def read_at(fd: int, size: int, offset: int) -> bytes:
-    """Read up to `size` bytes without moving the file's position."""
+    """Read up to `size` bytes. Threads may share the descriptor, but not rely on its position."""
     return os.pread(fd, size, offset)
 
 
@@ -171,6 +190,11 @@ def _libc() -> ctypes.CDLL:
     return ctypes.CDLL(None, use_errno=True)
 
 
+def resize(fd: int, size: int) -> None:
+    """Cut a file, or lengthen it with zeros, while other threads may write to it."""
+    os.ftruncate(fd, size)
+
+
 def allocate(fd: int, offset: int, size: int) -> None:
     """Set disk space aside for a part of a file, if the file system can do that."""
     if sys.platform == "linux":
@@ -192,12 +216,29 @@ def start_writeback(fd: int, offset: int, size: int) -> None:
 
 
 def sync(fd: int) -> None:
+    """Force a file's contents to disk."""
+    # On macOS, `fsync` leaves the data in the drive's own cache.
+    if sys.platform != "darwin" or not _succeeds(fcntl.fcntl, fd, fcntl.F_FULLFSYNC):
+        os.fsync(fd)
+
+
+def sync_path(path: Path) -> None:
     """Force a file's contents, or a folder's names, to disk."""
-    os.fsync(fd)
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        sync(fd)
+    finally:
+        os.close(fd)
 
 
-def sync_everything() -> None:
+def sync_tree(path: Path) -> None:
+    """Force a file, or all below a folder, to disk. One call for the whole machine is quickest."""
     os.sync()
+
+
+def change_time(path: str | Path, status: os.stat_result) -> int:
+    """Return a number that changes with a file, even if its modification time is put back."""
+    return status.st_ctime_ns
 
 
 def allocated_bytes(path: Path) -> int:
@@ -205,12 +246,22 @@ def allocated_bytes(path: Path) -> int:
     return 512 * path.lstat().st_blocks
 
 
+def prepare_streams() -> None:
+    """Let the standard streams print the name of any file. Here the locale sees to that."""
+
+
 def user_id() -> int:
     return os.getuid()
 
 
-def copy_extended_attributes(old: Path, new: Path) -> None:
-    """Copy those that this user may set. They include a file's access control list."""
+def copy_access(old: Path, new: Path) -> None:
+    """Copy the owner and the extended attributes, with the access control list, where allowed."""
+    status = old.stat()
+    with suppress(OSError):
+        try:
+            os.chown(new, status.st_uid, status.st_gid)
+        except PermissionError:
+            os.chown(new, -1, status.st_gid)
     if sys.platform == "linux":
         with suppress(OSError):
             for name in os.listxattr(old):
@@ -227,3 +278,8 @@ def open_files() -> dict[tuple[int, int], bool]:
             identity = status.st_dev, status.st_ino
             found[identity] = found.get(identity, False) or flags & os.O_ACCMODE != os.O_RDONLY
     return found
+
+
+def is_held_open(path: Path) -> bool:
+    """Whether a file cannot be replaced because some program has it open."""
+    return False

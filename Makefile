@@ -29,9 +29,13 @@ device:
 runtime-Linux-x86_64:
 	$(BIN)/pip install --quiet --editable '.[cpu]'
 
-runtime-%:
+runtime-Linux-%:
 	$(SUDO) apt-get update
 	$(SUDO) apt-get install --yes pocl-opencl-icd
+
+# macOS has a driver of its own, so there is nothing to bring. This shows what is wrong.
+runtime-%:
+	$(BIN)/clstream devices
 
 .venv/installed-%: pyproject.toml
 	$(PYTHON) -m venv .venv

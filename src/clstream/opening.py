@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import DTypeLike
 
+from clstream import system
 from clstream.array import Array, from_source
 from clstream.graph.io import Source
 from clstream.joining import joined_files
@@ -53,7 +53,7 @@ def opened(
     else:
         sources = [open_source(location, **given)]
         x = from_source(sources[0], decode)
-    place = str(location) if is_url(location) else str(Path(expanduser(location)).absolute())  # noqa: PTH111
+    place = location if is_url(location) else str(Path(system.expand_home(location)).absolute())
     begin(x, as_input(place, **given, **{} if decode else {"decode": False}))
     return x, sources
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, ValidationError
 from pydantic_core import PydanticCustomError
 
+from clstream import system
 from clstream.errors import InputError, suggestion
 
 
@@ -58,7 +59,7 @@ class Options(BaseModel):
 def parse_options(keywords: dict[str, Any]) -> Options:
     """Check keywords, and explain the first that is wrong."""
     if isinstance(scratch := keywords.get("scratch"), str | Path):
-        keywords = keywords | {"scratch": Path(scratch).expanduser()}
+        keywords = keywords | {"scratch": Path(system.expand_home(scratch))}
     try:
         return Options(**keywords)
     except ValidationError as error:

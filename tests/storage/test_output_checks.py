@@ -24,6 +24,7 @@ from storing import (
 )
 
 import clstream as cs
+from clstream import system
 from clstream.errors import InputError, JobError
 from clstream.runtime.resume.job_state import JobState
 from clstream.storage.sinks import make_sink
@@ -206,7 +207,7 @@ def test_missing_folders_are_made_and_an_empty_file_is_no_obstacle(tmp_path):
         np.testing.assert_array_equal(read(f"{tmp_path}/{name}"), noise())
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
+@pytest.mark.skipif(system.user_id() == 0, reason="root may write anywhere")
 def test_an_unwritable_folder_or_file_is_refused(tmp_path):
     sink = store(tmp_path / "out.npy", noise())
     sink.path.chmod(0o444)

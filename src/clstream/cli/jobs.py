@@ -138,7 +138,7 @@ def demo(folder: Path, **options: Any) -> None:
     report = ConfigJob(_load(config, (), options | {"overwrite": True})).run()
     _show(report, as_json=False)
     click.echo(demo.check(folder, report))
-    click.echo(f"\nNext, try: clstream plan {shlex.quote(str(config))}", err=True)
+    click.echo(f"\nNext, try: clstream plan {shlex.quote(config.as_posix())}", err=True)
 
 
 def _load(config: Path, assignments: tuple[str, ...], options: dict[str, Any]) -> "Workflow":

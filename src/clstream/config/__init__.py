@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from clstream import system
 from clstream.config.document import Document
 from clstream.config.job import ConfigJob
 from clstream.config.workflow import Workflow
@@ -19,7 +20,7 @@ def run(
     config_path: str | PathLike[str], variables: Mapping[str, Any], options: Mapping[str, Any]
 ) -> Report:
     """Run a config for `cs.run`, and give its warnings to Python."""
-    document = Document(Path(config_path).expanduser()).with_vars(variables, "vars")
+    document = Document(Path(system.expand_home(config_path))).with_vars(variables, "vars")
     report = ConfigJob(Workflow(document, options=options)).run()
     for text in report.warnings:
         warnings.warn(text, ClstreamWarning, stacklevel=2)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from clstream import system
 from clstream.config.collisions import Use, check_apart
 from clstream.config.document import Document
 from clstream.config.job import PRINT, ConfigJob, refuse_misspelt_print
@@ -49,7 +50,7 @@ class Batch:
                 f"{self._place}: No input uses this variable, so every job would be the same. "
                 f"Put ${{{self.variable}}} in an input's location."
             )
-        self._pattern = Path(os.path.expanduser(pattern))  # noqa: PTH111
+        self._pattern = Path(system.expand_home(pattern))
         self.files = self._matches(only_folders=pattern.endswith(("/", os.sep)))
         self.options = options_of(self._document_for(self.files[0]), self.config, options)
         self._check_apart(table)

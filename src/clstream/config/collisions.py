@@ -1,12 +1,12 @@
 """This module checks, from their locations alone, that the jobs of a batch stay apart."""
 
-import os
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from clstream import system
 from clstream.errors import InputError
 from clstream.storage.locations import Location
 from clstream.storage.tiff import Frames
@@ -61,5 +61,5 @@ class _Places:
 
 
 def _place(where: Location, with_names: bool) -> str:
-    path = Path(os.path.normcase(where.real_path))
+    path = Path(system.fold_case(str(where.real_path)))
     return "".join(f"{part}/" for part in (*path.parts, *(where.names if with_names else ())))

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path, PurePath
 
+from clstream import system
 from clstream.config.document import Document
 from clstream.errors import InputError, suggestion
 from clstream.storage.locations import SEPARATOR, Location, is_url, parse_location
@@ -62,7 +63,7 @@ class Variables:
         """Return the path of a kernel's file or of a folder, which was typed at `keys`."""
         if self._is_used_in(text):
             return self._path(text, *keys)
-        return Path(self._document.resolve(text, *keys)).expanduser()
+        return Path(system.expand_home(self._document.resolve(text, *keys)))
 
     def _is_used_in(self, text: str) -> bool:
         return bool(self._values) and "${" in text
@@ -79,7 +80,7 @@ class Variables:
         )
 
     def _path(self, typed: str, *keys: str, escape: bool = False) -> Path:
-        path = self._fill(os.path.expanduser(typed), escape)  # noqa: PTH111
+        path = self._fill(system.expand_home(typed), escape)
         # A path starts where its first part was typed. A stem is only a name, so it does not count.
         first = _REFERENCE.match(typed)
         name, _, part = first[1].partition(".") if first else ("", "", "")
@@ -107,7 +108,7 @@ class Variables:
                 f"The variable '{name}' has no value. Give one under 'vars:', or with "
                 f"--set vars.{name}=VALUE."
             )
-        value = os.path.expanduser(value)  # noqa: PTH111
+        value = system.expand_home(value)
         if part == "parent":
             # A path would lose one of the two slashes of a URL.
             is_remote = is_url(value)

@@ -24,7 +24,7 @@ def _give_pocl_a_cache() -> None:
     """Give PoCL a temporary folder if its own cannot be written. It compiles only through files."""
     if "POCL_CACHE_DIR" in os.environ:
         return
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    caches = os.environ.get("XDG_CACHE_HOME") or system.expand_home("~/.cache")
     own = Path(caches, "pocl", "kcache")
     nearest = next(folder for folder in (own, *own.parents) if os.access(folder, os.F_OK))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):

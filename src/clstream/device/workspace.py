@@ -46,7 +46,9 @@ class Workspace:
             marker = cl.enqueue_marker(queues[0])
             now = time.perf_counter()
             marker.wait()
-            self._clock_offset = now - marker.profile.queued * 1e-9
+            # On its own chips, Apple's driver counts ticks of 24 MHz in place of nanoseconds.
+            self._tick = 1 / 24e6 if queues[0].device.name.startswith("Apple M") else 1e-9
+            self._clock_offset = now - marker.profile.queued * self._tick
 
     def close(self) -> None:
         """Let go of the buffers, even if a traceback still refers to the workspace."""
@@ -122,8 +124,8 @@ class Workspace:
 
     def times(self, event: Any) -> tuple[float, float]:
         """Return when a finished command started and stopped, on `time.perf_counter`'s clock."""
-        times = event.profile
-        return times.start * 1e-9 + self._clock_offset, times.end * 1e-9 + self._clock_offset
+        times, tick = event.profile, self._tick
+        return times.start * tick + self._clock_offset, times.end * tick + self._clock_offset
 
     def _run(
         self, queue: Any, step: int, command: Command, memory: Mapping[BufferName, Any]

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from clstream import system
 from clstream.errors import InputError
 from clstream.graph.kinds.custom import Line
 from clstream.ops.declarations import without_comments
@@ -19,7 +20,7 @@ _HEADER = re.compile(r'\s*["<]([^">]+)[">]')
 def kernel_lines(source: str | os.PathLike[str]) -> list[Line]:
     if isinstance(source, str) and ("{" in source or "\n" in source):
         return list(_lines(source, Path("<kernel>"), set()))
-    path = Path(source).expanduser()
+    path = Path(system.expand_home(source))
     return list(_lines(_read(path), path, set()))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeGuard
 
+from clstream import system
 from clstream.errors import InputError, UnsupportedError
 
 SEPARATOR = "::"
@@ -95,5 +96,4 @@ def parse_location(location: str | os.PathLike[str]) -> Location:
     path, _, inner = text.partition(SEPARATOR)
     if not path or "\0" in text:
         raise InputError(f"{text!r} names no file. Write a location like 'scan.h5::/data'.")
-    # Unlike Path.expanduser, this leaves alone a name such as '~draft.h5'.
-    return Location(Path(os.path.expanduser(path)), inner or None)  # noqa: PTH111
+    return Location(Path(system.expand_home(path)), inner or None)

@@ -246,6 +246,16 @@ def allocated_bytes(path: Path) -> int:
     return 512 * path.lstat().st_blocks
 
 
+def fold_case(name: str) -> str:
+    """Return one spelling for all names that usually lead to the same file."""
+    return name.lower() if sys.platform == "darwin" else name
+
+
+def expand_home(path: str | os.PathLike[str]) -> str:
+    """Turn a leading `~` or `~user` into a home folder. A name such as `~draft.h5` stays."""
+    return os.path.expanduser(path)  # noqa: PTH111
+
+
 def prepare_streams() -> None:
     """Let the standard streams print the name of any file. Here the locale sees to that."""
 

@@ -240,6 +240,16 @@ def change_time(path: str | Path, status: os.stat_result) -> int:
     return int(changed)
 
 
+def fold_case(name: str) -> str:
+    return name.lower()
+
+
+def expand_home(path: str | os.PathLike[str]) -> str:
+    """Only `~` alone counts, because Python would take any `~name` for a user."""
+    is_home = Path(path).parts[:1] == ("~",)
+    return os.path.expanduser(path) if is_home else os.fspath(path)  # noqa: PTH111
+
+
 def prepare_streams() -> None:
     """A pipe would get a local code page, in which many names of files cannot be printed."""
     for stream in (sys.stdout, sys.stderr):

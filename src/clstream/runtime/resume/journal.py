@@ -51,7 +51,7 @@ class Journal:
         end = 0
         for record, end in self._read():  # noqa: B007
             yield record
-        os.ftruncate(self._fd, end)
+        system.resize(self._fd, end)
 
     def append(self, records: Iterable[Any], sync: bool) -> None:
         texts = (json.dumps(record, separators=(",", ":")).encode() for record in records)
@@ -62,7 +62,7 @@ class Journal:
             system.sync(self._fd)
 
     def reset(self, sync: bool) -> None:
-        os.ftruncate(self._fd, 0)
+        system.resize(self._fd, 0)
         if sync:
             system.sync(self._fd)
             system.sync_path(self.path.parent)

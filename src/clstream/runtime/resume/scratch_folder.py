@@ -44,7 +44,7 @@ class ScratchFolder:
         job += ["table sums"] * any(p.table_sums for p in checks.provenances.values())
         self._name = _digest([*job, checks.inputs.digest()]) if self.is_kept else uuid4().hex
         self._job = self._name
-        scratch = scratch and scratch.expanduser().absolute()
+        scratch = scratch and Path(system.expand_home(scratch)).absolute()
         if checks.destinations:
             beside = checks.destinations[0].scratch
             self._home = scratch / f"{_digest(beside)}.{beside.name}" if scratch else beside

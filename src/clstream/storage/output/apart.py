@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from clstream import system
 from clstream.errors import InputError
 from clstream.graph.io import Sink
 from clstream.storage.adapters.array_sink import ArraySink
@@ -39,14 +40,23 @@ def files_written(sink: Sink) -> list[Path]:
 
 def _nested(sinks: list[FileSink]) -> _Pairs:
     """Yield outputs of which one lies in the other, or in one of the other's temporary files."""
-    places = {Path(f"{s.path}{ending}"): s for s in sinks for ending in _TEMPORARY_ENDINGS}
+    places = {PurePosixPath(_file(s) + end): s for s in sinks for end in _TEMPORARY_ENDINGS}
     for sink in sinks:
-        if other := places.get(sink.path / sink.inner):
+        if other := places.get(_place(sink)):
             yield other, sink
-        places[sink.path / sink.inner] = sink
+        places[_place(sink)] = sink
     for sink in sinks:
-        outer = (places[up] for up in (sink.path / sink.inner).parents if up in places)
+        outer = (places[up] for up in _place(sink).parents if up in places)
         yield from ((x, sink) for x in outer if not (x.holds_others and x.path == sink.path))
+
+
+def _file(sink: FileSink) -> str:
+    return system.fold_case(sink.path.as_posix())
+
+
+def _place(sink: FileSink) -> PurePosixPath:
+    inner = system.fold_case(sink.inner) if sink.inner_is_folder else sink.inner
+    return PurePosixPath(_file(sink), inner)
 
 
 def _matched(sinks: list[FileSink]) -> _Pairs:

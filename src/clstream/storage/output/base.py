@@ -86,6 +86,8 @@ class FileSink(Sink, ABC):
     """The plan and the run warn of these."""
     holds_others: ClassVar[bool] = False
     """Whether other outputs may lie inside it."""
+    inner_is_folder: ClassVar[bool] = False
+    """Whether its name within the file is that of a folder, whose case may not count."""
 
     @property
     def nbytes(self) -> int:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clstream import system
 from clstream.graph.dims import Dimension, Dims
 from clstream.storage.metadata import dimension, helper_names
 from clstream.storage.output.axes import OUR_DIMENSION, Axis, named_axes
@@ -87,6 +88,9 @@ class _Group:
     def is_usable(self, name: str, axis: Axis) -> bool:
         if known := self.axis(name):
             return axis.equals(known)
+        others = {*self._arrays, *self._new_names, *self.axes} - {name}
+        if system.fold_case(name) in map(system.fold_case, others):
+            return False  # The coordinates `t` would go to the folder of an array `T`.
         if name in self._arrays:
             return axis.dim.coordinates is not None and self._is_replaceable(name)
         return name not in self._new_names

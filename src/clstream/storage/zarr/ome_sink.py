@@ -40,6 +40,7 @@ class ImageSink(FileSink):
     """A label image takes its levels from its image instead, if there is one."""
 
     holds_others: ClassVar[bool] = True
+    inner_is_folder: ClassVar[bool] = True
 
     @property
     def place(self) -> Path:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from uuid import uuid4
 
 from clstream import system
@@ -46,6 +46,8 @@ class ZarrSink(FileSink):
     chunks: Shape
     shards: Shape | None
     version: int
+
+    inner_is_folder: ClassVar[bool] = True
 
     @property
     def footprint(self) -> list[Path]:
@@ -239,7 +241,8 @@ def zarr_sink(
 ) -> ZarrSink:
     settings.refuse("plain Zarr", takes=("attrs", "file_attrs"))
     for name in names:
-        if name in METADATA or not name.strip(".") or name.startswith("__") or "\\" in name:
+        is_reserved = name in METADATA or not name.strip(".") or name.startswith("__")
+        if is_reserved or "\\" in name or re.search(system.FORBIDDEN_NAME, name):
             raise InputError(f"{settings.name}: Zarr does not allow the name '{name}'.")
     version = 2 if any((store / name).exists() for name in (".zgroup", ".zarray")) else 3
     chunks, shards = settings.chosen_chunks(usual_chunks), settings.shards or None

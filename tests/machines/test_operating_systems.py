@@ -83,13 +83,16 @@ def test_a_stopped_command_continues_in_every_format(stop, capsys):
     (job := FOLDER / "job.yaml").write_text(json.dumps(config, ensure_ascii=False), "utf-8")
     program = STOPPING.format(outputs=len(outputs), stop=stop)
     command = [sys.executable, "-c", program, "run", job, "--threads", "1", "--queues", "1"]
-    ended = subprocess.run(command, capture_output=True, encoding="utf-8")
-    assert ("Stopped by SIGINT" in ended.stderr) == ("SIGINT" in stop), ended.stderr
+    # Under Wine, a program that the driver starts would keep a pipe open.
+    with Path("messages.txt").open("wb") as messages:
+        assert subprocess.run(command, stdout=messages, stderr=messages).returncode
+    printed = Path("messages.txt").read_text("utf-8")
+    assert ("Stopped by SIGINT" in printed) == ("SIGINT" in stop), printed
     assert not (FOLDER / "é.npy").exists()
     cs.run(job)
     assert len(re.findall(r": [1-9]\d?% is already", capsys.readouterr().err)) == len(outputs)
     for name in chosen:
-        np.testing.assert_array_equal(read(FOLDER / name), VALUES + 1)
+        np.testing.assert_array_equal(read(f"{FOLDER}/{name}"), VALUES + 1)
     assert leftovers(Path()) == []
 
 

@@ -1,6 +1,7 @@
 """OME-Zarr outputs, judged by yaozarrs and read by ngff-zarr."""
 
 import shutil
+from fractions import Fraction
 from itertools import count
 from pathlib import Path
 
@@ -126,6 +127,19 @@ def test_types_and_default_chunks(dtype):
         assert_array_equal(levels[2].data, values[::4, ::4])
     else:
         check_means(levels, values)
+
+
+@pytest.mark.windows
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_means_of_the_largest_integers_are_exact(dtype):
+    ends = np.iinfo(dtype)
+    values = np.random.default_rng(0).integers(ends.min, ends.max, (8, 8), dtype)
+    values[:2, :2], values[-1, -1] = ends.max, ends.max - 1
+    cs.asarray(values).store(STORE, pyramid_levels=2, fill_value=ends.max - 1)
+    sums = values.astype(object).reshape(4, 2, 4, 2).sum((1, 3))
+    expected = [[round(Fraction(total, 4)) for total in row] for row in sums]
+    expected[-1][-1] = ends.max - 1
+    assert zarr.open_array(STORE, path="1")[...].tolist() == expected
 
 
 @pytest.mark.parametrize("version", ["0.4", "0.5"])

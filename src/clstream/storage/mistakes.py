@@ -148,7 +148,7 @@ def _absent(path: Path) -> InputError:
         return InputError(f"{path} is a link to {path.readlink()}, which does not exist.")
     for holder in (Path(str(path).rpartition(":")[0]), *path.parents):
         if holder.is_file():
-            inner = str(path).removeprefix(str(holder)).lstrip(":")
+            inner = str(path).removeprefix(str(holder)).lstrip(":").replace(os.sep, "/")
             return InputError(f"{path} does not exist. Did you mean '{holder}::{inner}'?")
     pattern = path.with_name(re.sub(_NUMBER_PLACEHOLDER, "*", path.name))
     if pattern != path and any(path.parent.glob(pattern.name)):

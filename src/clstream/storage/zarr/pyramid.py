@@ -73,21 +73,34 @@ class Method(NamedTuple):
         steps = tuple(map(floordiv, coarse.factors, fine.factors))
         if self.picks or max(steps) == 1:
             return np.ascontiguousarray(data[tuple(slice(None, None, step) for step in steps)])
-        # In this type, the mean of eight integers is exact.
-        is_long = data.dtype.kind != "f" and data.itemsize == 8
-        means = data.astype(np.longdouble if is_long else np.promote_types(data.dtype, np.float32))
-        if self.fill_value is not None:
-            means[data == self.fill_value] = np.nan
-        for axis in (axis for axis, step in enumerate(steps) if step > 1):
-            lines = means.swapaxes(0, axis)
-            pairs = len(lines) // 2
-            lines[: 2 * pairs] *= 0.5
-            with np.errstate(invalid="ignore"):
-                lines[: 2 * pairs : 2] += lines[1::2]
-            means = lines[::2].swapaxes(0, axis)
+        missing = None if self.fill_value is None else data == self.fill_value
+        if data.dtype.kind != "f" and data.itemsize == 8:
+            # No float that all systems have holds such an integer, so each half has its own mean.
+            high, low = (_means(half, missing, steps) for half in divmod(data, 1 << 32))
+            is_missing = np.isnan(high)
+            high[is_missing] = low[is_missing] = 0
+            whole = (high * 2**32).astype(data.dtype) + np.rint(low).astype(data.dtype)
+            whole[is_missing] = self.fill_value or 0
+            return np.ascontiguousarray(whole)
+        means = _means(data, missing, steps)
         if self.fill_value is not None:
             means[np.isnan(means)] = self.fill_value
         return np.ascontiguousarray(means if data.dtype.kind == "f" else np.rint(means), data.dtype)
+
+
+def _means(data: NDArray[Any], missing: NDArray[np.bool_] | None, steps: Shape) -> NDArray[Any]:
+    """Halve the axes whose step is over 1. The mean of eight integers of 32 bits is exact."""
+    means = data.astype(np.promote_types(data.dtype, np.float32))
+    if missing is not None:
+        means[missing] = np.nan
+    for axis in (axis for axis, step in enumerate(steps) if step > 1):
+        lines = means.swapaxes(0, axis)
+        pairs = len(lines) // 2
+        lines[: 2 * pairs] *= 0.5
+        with np.errstate(invalid="ignore"):
+            lines[: 2 * pairs : 2] += lines[1::2]
+        means = lines[::2].swapaxes(0, axis)
+    return means
 
 
 @dataclass(frozen=True, kw_only=True)

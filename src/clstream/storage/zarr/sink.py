@@ -206,6 +206,8 @@ class ZarrStore(FolderDestination[ZarrSink]):
             step = next((step for step in way if node_at(self.path / step) is None), way[-1])
             new, place = sealed / step, self.path / step
             if new.exists():
+                if place.exists():  # Windows renames no folder over another, even an empty one.
+                    place.rmdir()
                 new.replace(place)
                 if sync:
                     system.sync_path(place.parent)

@@ -102,6 +102,7 @@ def test_kernels_are_built_once(clstream, scans, monkeypatch):
     clstream(RUN)
 
 
+@pytest.mark.windows
 def test_only_what_is_missing_or_changed_is_done_again(clstream, scans):
     clstream(RUN)
     Path("out/s1.npy").unlink()
@@ -166,6 +167,7 @@ def test_small_arrays_and_switches_get_columns(clstream, scans):
         assert row["gap"] == "1"
 
 
+@pytest.mark.windows
 def test_all_results_may_go_into_one_file(clstream, scans):
     clstream(f"{RUN} --set outputs.gap=all.h5::/${{scan.stem}}")
     with h5py.File("all.h5") as file:

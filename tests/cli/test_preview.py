@@ -29,6 +29,7 @@ def drawn(clstream, monkeypatch):
     return drawn
 
 
+@pytest.mark.windows
 def test_a_picture_is_all_that_is_written(clstream):
     clstream("preview job.yaml bright -o p.png")
     height, width, _ = imread("p.png").shape
@@ -163,6 +164,7 @@ def test_the_next_command_repeats_no_earlier_pass(drawn, raw, bytes_read, step, 
         assert (sum(bytes_read) < raw.nbytes) == (gain == 3)
 
 
+@pytest.mark.windows
 def test_a_file_that_is_rewritten_with_its_old_size_and_time_is_read_again(drawn, raw):
     drawn("less")
     before = Path("scan.h5").stat()

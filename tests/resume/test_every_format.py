@@ -64,6 +64,7 @@ def place_of(target):
     return Path(target.replace("*", "0000").replace("zarr::", "zarr").partition("::")[0])
 
 
+@pytest.mark.windows
 @every_target
 def test_a_changed_input_is_noticed_in_a_run_and_after_it(target):
     with pytest.raises(JobError, match=r"in\.npy has changed"):
@@ -140,6 +141,7 @@ def test_a_replaced_output_stays_private(target):
     assert (modes, place.stat().st_mode & 0o777) == ([0], mode)
 
 
+@pytest.mark.windows
 @pytest.mark.parametrize("target", [target for target in TARGETS if "zarr" not in target])
 def test_a_file_is_not_replaced_under_a_handle_or_silently_unlinked_from_its_twin(target):
     cs.store(output(target))

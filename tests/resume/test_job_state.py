@@ -50,6 +50,7 @@ def finish(sink, values=VALUES, **details):
     return " ".join(job_state.notes), left
 
 
+@pytest.mark.windows
 @every_kind
 @pytest.mark.parametrize("sync", [False, True])
 def test_a_job_continues_with_other_tiles(tmp_path, kind, sync):
@@ -113,6 +114,7 @@ def test_a_partial_that_has_lost_data_is_not_trusted(tmp_path, kind):
     assert "has lost data" in finish(sink)[0]
 
 
+@pytest.mark.windows
 @pytest.mark.parametrize(("sync", "trusted"), [(True, True), (False, False)])
 def test_unsynced_work_is_not_trusted_after_a_restart(tmp_path, monkeypatch, sync, trusted):
     sink = sink_for(tmp_path / "out.npy", VALUES)
@@ -242,6 +244,7 @@ def read_source(source):
     return out
 
 
+@pytest.mark.windows
 @pytest.mark.parametrize("scratch", [None, "elsewhere"])
 def test_scratch_and_reductions_are_kept_until_the_job_is_done(tmp_path, scratch):
     sink = sink_for(tmp_path / "out.npy", VALUES)

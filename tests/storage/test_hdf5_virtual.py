@@ -126,6 +126,7 @@ def test_growing_sources(master):
         read(open_source(master))
 
 
+@pytest.mark.windows
 @pytest.mark.parametrize("index", [S[:3], S[::2]])
 def test_a_virtual_source_of_a_virtual_dataset(master, index):
     assemble(master.with_name("middle.h5"), (6,), [(S[:], module(master, "a.h5", noise(6)))])
@@ -160,6 +161,7 @@ def test_circles_are_refused(master):
         open_source(f"{master}::y")
 
 
+@pytest.mark.windows
 def test_links_are_followed_and_their_files_noted(master, monkeypatch):
     module(master, "a.h5", noise(5))
     with h5py.File(master.with_name("middle.h5"), "w") as file:

@@ -40,6 +40,7 @@ def test_types_and_shapes(dtype, shape, dims):
     assert x.spacing == pytest.approx((None, 3.3, 2.2, 1.1)[-len(shape) :])
 
 
+@pytest.mark.windows
 def test_permuted_axes_are_named_and_stay_as_stored():
     write(VALUES, mapc=3, mapr=1, maps=2)
     x = cs.open("a.mrc")

@@ -87,6 +87,7 @@ def test_an_input_is_never_written(folder, source, target):
     assert contents(folder) == before
 
 
+@pytest.mark.windows
 def test_a_store_that_is_read_can_take_another_array(folder):
     sink = sink_for("in.zarr::/g/y", noise())
     with job_state_of(sink, sources=[open_source("in.zarr::/g/x")]) as job_state:
@@ -199,6 +200,7 @@ def test_overwrite_only_replaces_arrays(folder, target, message):
         checks_of(sink_for(target, noise()), overwrite=True)
 
 
+@pytest.mark.windows
 def test_missing_folders_are_made_and_an_empty_file_is_no_obstacle(tmp_path):
     (tmp_path / "empty.h5").touch()
     (tmp_path / "empty.zarr").mkdir()
@@ -233,6 +235,7 @@ def test_the_plan_shows_the_cost_of_copying(tmp_path):
     assert checks.disk_bytes == noise().nbytes + (tmp_path / "shared.h5").stat().st_size
 
 
+@pytest.mark.windows
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", ["r", "r+"])
 def test_a_file_that_another_process_has_open_is_refused(tmp_path, mode):
@@ -247,14 +250,17 @@ def test_a_file_that_another_process_has_open_is_refused(tmp_path, mode):
     np.testing.assert_array_equal(read(f"{tmp_path}/shared.h5::/earlier"), EARLIER)
 
 
+@pytest.mark.windows
 def test_during_a_run_the_old_file_can_be_read_but_not_written(tmp_path):
     location, _ = prepare(tmp_path, "hdf5 extended")
     with job_state_of(sink_for(location, noise())):
         np.testing.assert_array_equal(read(f"{tmp_path}/shared.h5::/earlier"), EARLIER)
-        with pytest.raises(BlockingIOError):
+        with pytest.raises(OSError) as refusal:
             h5py.File(tmp_path / "shared.h5", "r+")
+        assert system.is_lock_refused(refusal.value)
 
 
+@pytest.mark.windows
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_second_run_is_refused_whenever_it_starts(tmp_path, kind):
     location, options = prepare(tmp_path, kind)

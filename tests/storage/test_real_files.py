@@ -118,6 +118,7 @@ def test_tiff_equals_tifffile(data, name, doubles):
     assert (x.dims, x.spacing) == (TIFF[name], None)
 
 
+@pytest.mark.windows
 def test_the_positions_that_micro_manager_took(data):
     x, expected = cs.open(data / NDTIFF), tifffile.imread(data / NDTIFF)
     assert (x.shape, x.dims[2:], x.spacing) == (
@@ -157,6 +158,7 @@ def test_mrc_equals_mrcfile(data, doubles):
         assert x.spacing == pytest.approx([float(file.voxel_size[axis]) for axis in x.dims])
 
 
+@pytest.mark.windows
 def test_imaris_equals_its_parts(data):
     x = cs.open(data / IMARIS)
     assert (x.dims, x.shape[:2]) == (tuple("tczyx"), (2, 2))
@@ -170,6 +172,7 @@ def test_imaris_equals_its_parts(data):
             assert x.spacing[2:] == tuple(volume.attrs["element_size_um"][::-1])
 
 
+@pytest.mark.windows
 def test_bigdataviewer_equals_its_cells(data):
     x, setup = cs.open(data / "bdv/mri.xml"), ElementTree.parse(data / "bdv/mri.xml")
     with h5py.File(data / "bdv/mri.h5") as file:

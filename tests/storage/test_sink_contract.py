@@ -91,6 +91,7 @@ def test_nothing_appears_before_it_is_whole(tmp_path, kind):
     assert earlier_is_intact(location)
 
 
+@pytest.mark.windows
 @every_kind
 def test_only_overwrite_replaces_and_the_same_result_is_done(tmp_path, kind):
     location, options = prepare(tmp_path, kind)
@@ -110,6 +111,7 @@ def test_only_overwrite_replaces_and_the_same_result_is_done(tmp_path, kind):
     assert leftovers(tmp_path) == []
 
 
+@pytest.mark.windows
 @every_kind
 @pytest.mark.parametrize("sync", [False, True])
 def test_remote_writers_may_repeat_each_others_work(tmp_path, kind, sync):
@@ -135,6 +137,7 @@ def test_remote_writers_may_repeat_each_others_work(tmp_path, kind, sync):
     assert leftovers(tmp_path) == []
 
 
+@pytest.mark.windows
 @pytest.mark.slow
 def test_workers_in_other_processes_write_side_by_side(tmp_path):
     values = noise((8, 8, 8))

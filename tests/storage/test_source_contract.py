@@ -119,6 +119,7 @@ KINDS = IN_FILES | {
 }
 
 
+@pytest.mark.windows
 @pytest.mark.parametrize("kind", KINDS)
 def test_gives_its_values_also_after_pickling(tmp_path, kind):
     source = KINDS[kind](tmp_path, VALUES)

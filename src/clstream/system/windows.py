@@ -93,7 +93,8 @@ def open_file(path: str | Path, flags: int) -> int:
 
 
 def open_among_writers(path: Path) -> int:
-    return open_file(path, os.O_RDWR)
+    """The file cannot be removed meanwhile, so a late worker never writes to the next job's."""
+    return os.open(path, os.O_RDWR | os.O_BINARY)
 
 
 def is_unsupported(error: BaseException) -> bool:

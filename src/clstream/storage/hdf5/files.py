@@ -98,10 +98,10 @@ def follow(start: Found, inner: str, stack: ExitStack, links: int = 0) -> Found:
 def find_file(name: str, parent: Path, variable: str) -> Path | None:
     """Find the file that `parent` refers to. Look where HDF5 looks, in the same order."""
     path = Path(name)
-    relative = Path(path.name) if path.is_absolute() else path
+    relative = Path(path.name) if path.anchor else path
     prefixes = os.environ.get(variable, "").replace("${ORIGIN}", str(parent.parent))
     folders = [Path(prefix) for prefix in prefixes.split(os.pathsep) if prefix]
     folders += [parent.parent, Path(), parent.resolve().parent]
-    places = [path] * path.is_absolute() + [folder / relative for folder in folders]
+    places = [path] * bool(path.anchor) + [folder / relative for folder in folders]
     # Unlike Path.is_file, this does not raise for a folder that is closed to us.
     return next((place.absolute() for place in places if os.path.isfile(place)), None)  # noqa: PTH113

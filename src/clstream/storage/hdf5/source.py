@@ -135,6 +135,6 @@ def _can_reopen(path: Path) -> bool:
 
 def _is_at(file: h5py.File, path: Path) -> bool:
     """Tell whether the open file is an ordinary one that is still at its path."""
-    if file.driver != "sec2" or not path.is_file():
+    if file.driver not in ("sec2", "windows") or not path.is_file():
         return False
     return os.path.samestat(os.fstat(file.id.get_vfd_handle()), path.stat())

@@ -1,3 +1,4 @@
+import os
 import shlex
 from pathlib import Path
 
@@ -40,7 +41,8 @@ def clstream(raw):
     def invoke(line, status=0):
         result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
         assert result.exit_code == status, result.output
-        assert (result.stdout_bytes + result.stderr_bytes).decode().replace("\n", "").isprintable()
+        printed = (result.stdout_bytes + result.stderr_bytes).decode()
+        assert printed.replace(os.linesep, "").isprintable()
         return result
 
     return invoke

@@ -1,4 +1,5 @@
 import os
+import sys
 from functools import partial
 from pathlib import Path
 from uuid import uuid4
@@ -20,6 +21,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_ignore_collect(collection_path):
+    """On Windows, leave out files with no test for it. Some import modules that it lacks."""
+    if sys.platform == "win32" and collection_path.match("test_*.py"):
+        return b"mark.windows" not in collection_path.read_bytes() or None
+    return None
 
 
 @pytest.fixture(autouse=True)

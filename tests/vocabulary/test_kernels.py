@@ -1,5 +1,7 @@
 """A user's own kernels."""
 
+from uuid import uuid4
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -122,6 +124,16 @@ def test_an_error_in_a_header_names_the_header(tmp_path, including):
     (tmp_path / "parts/value.h").write_text("#define VALUE 2\n\nflaot other;")
     with pytest.raises(InputError, match=r"value\.h:3:.*flaot"):
         cs.kernel(including)(X).compute()
+
+
+@pytest.mark.portable
+def test_a_compilers_warnings_stay_off_the_terminal(tmp_path, capfd):
+    # A new text is not in the driver's cache, so it is really compiled.
+    (path := tmp_path / "mine.cl").write_text(f"#warning {uuid4().hex}\n{SOURCE}")
+    cs.asarray(X).sum().compute()
+    capfd.readouterr()
+    cs.plan(cs.kernel(path, name="place", halo=0)(X))
+    assert capfd.readouterr() == ("", "")
 
 
 def test_a_compile_error_shows_the_users_file_and_line(tmp_path):

@@ -135,8 +135,8 @@ def test_a_child_works_if_forked_before_opencl_and_says_to_use_spawn_after():
 
 def test_with_no_device_the_message_says_how_to_get_one(tmp_path):
     script = """
-        import sys, numpy, clstream as cs
-        sys.prefix = "nowhere"
+        import pathlib, clstream as cs, clstream.system
+        clstream.system.CPU_RUNTIME = pathlib.Path("nowhere")
         try:
             cs.sum([1]).compute()
         except cs.ClstreamError as error:

@@ -57,7 +57,8 @@ __kernel void fold(const geometry g, __global field *restrict out, __global cons
         best = max(best, merit);
 % elif node.operation in ("min", "max")
         const int beats = x {{ "<" if node.operation == "min" else ">" }} extreme;
-        extreme = beats || {{ "extreme != extreme" if node.skips_nan else "x != x" }} ? x : extreme;
+%   set nan_wins = "extreme != extreme" if node.skips_nan else "x != x" if kind == "f" else "false"
+        extreme = beats || {{ nan_wins }} ? x : extreme;
 % else
 %   if node.skips_nan
         if (isnan(x)) continue;

@@ -48,3 +48,8 @@ def test_a_missing_one_says_what_to_install(raw, tmp_path, program, package):
     zarr.save_array("scan.zarr", raw)
     assert f"InputError: This needs {package}," in without_extras(program).stderr
     assert not list(tmp_path.glob("out*"))
+
+
+def test_reading_a_config_does_not_load_the_engine():
+    program = "import sys, clstream.cli, clstream.config; sys.exit('pyopencl' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,9 +16,11 @@ from clstream.errors import InputError, suggestion
 from clstream.graph.nodes import ordered
 from clstream.runtime.reporting import notices
 from clstream.runtime.reporting.events import Listener
-from clstream.runtime.result_cache import ResultCache
 from clstream.storage.output.checks import check_not_read
 from clstream.table import as_columns
+
+if TYPE_CHECKING:
+    from clstream.runtime.result_cache import ResultCache
 
 PRINT = "print"
 MAX_PRINTED = 2**24 + 1  # the edges of the largest histogram
@@ -49,7 +51,7 @@ class ConfigJob:
             return job.plan()._named(self._workflow.names_by_key)
 
     def run(
-        self, listeners: Sequence[Listener] = (), cache: ResultCache | None = None
+        self, listeners: Sequence[Listener] = (), cache: "ResultCache | None" = None
     ) -> cs.Report:
         """Run the job. Printed values that are in the `cache` are not computed again."""
         lazy = self._lazy_values()

@@ -10,7 +10,6 @@ from typing import Any
 
 import clstream as cs
 from clstream.array import converting_with
-from clstream.config import cached
 from clstream.config.document import Document
 from clstream.config.expression import Evaluator
 from clstream.config.models import Config, validate
@@ -123,6 +122,9 @@ class Workflow:
 
         def compute(x: cs.Array) -> Any:
             if use_cache:
+                # Importing this starts the whole engine, which a refusal should not wait for.
+                from clstream.config import cached
+
                 return cached.compute([x], quietly, keep=True)[0]
             return x.compute(**dict(quietly))
 

@@ -2,6 +2,7 @@
    so each load of a sweep is one offset for all elements, and a sweep needs neither axes nor edges.
    A `cell` is a key or a sum. The rounding errors of sums lie in a second plane. #}
 % from "geometry.cl" import strided, position, stride, index, store
+% from "cells.cl" import add, quotient
 % include "base.cl"
 % include "edges.cl"
 % set sums = operation == "sum"
@@ -109,12 +110,7 @@ __kernel void sweep(
         __global const {{ cell }} *from = in + offsets[i];
 % for k in places
 %   if sums
-        {
-            const {{ cell }}{{ vector }} term = {{ load("from + %d" % k, vector) }};
-            const {{ cell }}{{ vector }} total = value{{ k }} + term, back = total - value{{ k }};
-            error{{ k }} += (value{{ k }} - (total - back)) + (term - back) + {{ load("from + g.plane + %d" % k, vector) }};
-            value{{ k }} = total;
-        }
+{{ add(cell ~ vector, "value%d" % k, "error%d" % k, load("from + %d" % k, vector), load("from + g.plane + %d" % k, vector)) }}
 %   else
         value{{ k }} = {{ operation }}(value{{ k }}, {{ load("from + %d" % k, vector) }});
 %   endif
@@ -139,8 +135,7 @@ __kernel void crop(const cropping g, __global {{ result }} *restrict out, __glob
     in += {{ index("in", rank) }};
 % if sums
     const {{ result }}{{ lanes }} sum = {{ load("in", lanes) }}, error = {{ load("in + g.plane", lanes) }};
-    // Which of two NaNs an addition keeps is up to the compiler, so all become the same one.
-    const {{ result }}{{ lanes }} value = isnan(sum) ? NAN : (isinf(sum) ? sum : sum + error) / {{ divisor }};
+    const {{ result }}{{ lanes }} value = {{ quotient(divisor) }};
 % else
     const {{ result }}{{ lanes }} value = from_key({{ load("in", lanes) }} - LIFT);
 % endif

@@ -12,7 +12,10 @@ from scipy import ndimage
 
 import clstream as cs
 from clstream.device import discovery
+from clstream.device.limits import limits_for
 from clstream.graph.chords import cover
+from clstream.graph.kinds.windows import Chords
+from clstream.options import Options
 from clstream.planning.grouping import Goal
 from clstream.planning.limits import Limits
 from clstream.planning.planner import make_plan
@@ -56,6 +59,13 @@ def box_mean(x, size, **placement):
 def assert_rounded_twice(found, right):
     """The sum is rounded once, and so is its quotient."""
     assert_allclose(found, right, rtol=np.finfo("f4").eps)
+
+
+def assert_the_same_without_tables(x, budget):
+    limits = limits_for(discovery.choose("auto"), Options(device_memory=budget))
+    (pass_,) = make_plan([Goal(x._node)], limits).passes
+    assert not any(isinstance(step.node, Chords) for step in pass_.program.steps)
+    assert x.compute(device_memory=budget).tobytes() == x.compute().tobytes()
 
 
 @pytest.mark.parametrize("may_overlap", [False, True])
@@ -187,3 +197,25 @@ def test_no_table_outgrows_the_index_of_a_kernel():
     x = cs.maximum_filter(np.zeros((2, 1 << 20), "u1"), (65_537, 1))
     (pass_,) = make_plan([Goal(x._node)], Limits(1 << 42, 1 << 42, 1 << 42)).passes
     assert pass_.grid.tile[1] * 65_537 <= 1 << 30
+
+
+@pytest.mark.slow
+@pytest.mark.tiny
+@pytest.mark.portable
+def test_a_budget_without_room_for_tables_gives_the_same_bits():
+    # The large values cancel, so that another order of the sums would show.
+    x = noise((2, 24))
+    x[:, 0::4], x[:, 1::4], x[1, 2] = 2.0**24, -(2.0**24), np.inf
+    assert_the_same_without_tables(cs.uniform_filter(x, (1, 555), mode="wrap"), "8KiB")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["constant", "mirror"])
+def test_footprints_need_no_room_for_tables(mode):
+    x, place = noise((30, 40)), {"mode": mode, "cval": 7, "origin": (-9, 4)}
+    for result in (
+        cs.correlate(x, 0.1 * RING, **place),
+        cs.minimum_filter(x, footprint=RING, **place),
+        cs.maximum_filter(x, footprint=RING, **place),
+    ):
+        assert_the_same_without_tables(result, "16KiB")

@@ -10,7 +10,8 @@ from clstream.codegen import text
 from clstream.codegen.edges import window_axes, window_words
 from clstream.codegen.kernel import Command, Kernel, KernelContext, Launch, launch_size, packed
 from clstream.codegen.placement import Placed, kernel_axes
-from clstream.graph.kinds.windows import SWEPT_TOGETHER, Chords
+from clstream.codegen.windows import WindowKernel
+from clstream.graph.kinds.windows import SWEPT_TOGETHER, Chords, NestedSum
 from clstream.graph.regions import ceil_div, shape_of, whole
 
 # This many neighbouring work-items of a GPU load neighbouring elements.
@@ -47,8 +48,7 @@ class ChordsKernel(Kernel):
             "spread": self._spread,
         }
         if node.operation == "sum":
-            values["weight"] = text.literal(node.taps[node.taps != 0][0])
-            values["divisor"] = text.literal(node.dtype.type(node.divisor))
+            values |= _factors(node)
         self.source = text.render("chords.cl", **values)
 
     def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
@@ -95,3 +95,28 @@ class ChordsKernel(Kernel):
             first += sweep.loads
             has_begun |= not sweep.grows
         return launches
+
+
+class NestedSumKernel(WindowKernel):
+    """This kernel makes the additions of a sum's sweeps in nested loops, for each element."""
+
+    _node: NestedSum
+
+    def _render(self, values: dict[str, Any]) -> str:
+        growths: list[range] = []
+        gathers, loads = [], range(0)
+        for sweep in self._node.sweeps:
+            loads = range(loads.stop, loads.stop + sweep.loads)
+            if sweep.grows:
+                growths.append(loads)
+            else:
+                gathers.append((loads, len(growths)))
+        values |= _factors(self._node)
+        return text.render("nested_sum.cl", **values, growths=growths, gathers=gathers)
+
+
+def _factors(node: Chords | NestedSum) -> dict[str, str]:
+    return {
+        "weight": text.literal(node.taps[node.taps != 0][0]),
+        "divisor": text.literal(node.dtype.type(node.divisor)),
+    }

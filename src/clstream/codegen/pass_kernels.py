@@ -9,7 +9,7 @@ import cloudpickle
 from numpy.typing import NDArray
 
 from clstream.codegen.backprojection import BackprojectionKernel
-from clstream.codegen.chords import ChordsKernel
+from clstream.codegen.chords import ChordsKernel, NestedSumKernel
 from clstream.codegen.components import PaintKernel, PiecesKernel
 from clstream.codegen.custom import CustomKernel
 from clstream.codegen.deflate import DeflateKernel
@@ -46,7 +46,7 @@ from clstream.graph.kinds.resampling import Affine, Warp
 from clstream.graph.kinds.reshapes import Reshape
 from clstream.graph.kinds.splits import Split
 from clstream.graph.kinds.views import Concatenate
-from clstream.graph.kinds.windows import Bin, Chords, Correlate, Envelope, Rank
+from clstream.graph.kinds.windows import Bin, Chords, Correlate, Envelope, NestedSum, Rank
 from clstream.graph.nodes import Node
 from clstream.graph.regions import Region, whole
 from clstream.planning.passes import Pass
@@ -110,6 +110,7 @@ _KERNELS: dict[type[Node], Callable[[KernelContext, Any], Kernel]] = {
     Rank: WindowKernel,
     Envelope: WindowKernel,
     Chords: ChordsKernel,
+    NestedSum: NestedSumKernel,
     Bin: BinKernel,
     Fold: FoldKernel,
     Extreme: FoldKernel,

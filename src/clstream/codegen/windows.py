@@ -57,11 +57,7 @@ class WindowKernel(Kernel):
             "axes": window_axes(node, self._axes),
             "division": self._division,
         }
-        if node.unrolled:
-            self.source = text.render("small_window.cl", **values, **self._written_out())
-        else:
-            task = type(node).__name__.lower()
-            self.source = text.render("large_window.cl", **values, node=node, task=task)
+        self.source = self._render(values)
 
     def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
         node, (source, edge, *tables) = self._node, operands
@@ -73,6 +69,12 @@ class WindowKernel(Kernel):
         size = launch_size(out.lengths(self._axes), self._run, self._width)
         work = self._run * self._width * node.work * (2 if node.unrolled else 8)
         return [Launch(arguments, size, work, 128)]
+
+    def _render(self, values: dict[str, Any]) -> str:
+        node = self._node
+        if node.unrolled:
+            return text.render("small_window.cl", **values, **self._written_out())
+        return text.render("large_window.cl", **values, node=node, task=type(node).__name__.lower())
 
     @property
     def _lanes(self) -> str:

@@ -200,6 +200,10 @@ class Node(Keyed):
         """
         return {}
 
+    def frugal(self) -> "Node":
+        """Return a node that gives the same bits in the least memory, even if it is slow."""
+        return self
+
     def standing_for(
         self, original: "Node", inputs: Sequence["Node"] | None = None, provisional: bool = False
     ) -> Self:

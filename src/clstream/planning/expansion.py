@@ -21,7 +21,9 @@ from clstream.planning.packed_joins import joined_first
 _SLAB = 1 << 18
 
 
-def expand(roots: Iterable[Node], table_room: int, doubles: bool) -> dict[Node, Node]:
+def expand(
+    roots: Iterable[Node], table_room: int, doubles: bool, frugal: bool = False
+) -> dict[Node, Node]:
     """Give statistics their passes. Without doubles, narrow `float64` data as it is read."""
     expanded: dict[Node, Node] = {}
     narrowed: dict[Node, Node] = {}
@@ -39,6 +41,8 @@ def expand(roots: Iterable[Node], table_room: int, doubles: bool) -> dict[Node, 
             twin = node
         if twin.rewrite:
             twin = twin.rewrite(twin).standing_for(node)
+        if frugal:
+            twin = twin.frugal().standing_for(node)
         expanded[node] = twin
         is_input = isinstance(twin, Read) or twin.on_host
         if not doubles and is_input and part_type(twin.dtype) == FLOAT64 and twin.shape:

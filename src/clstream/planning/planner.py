@@ -1,7 +1,8 @@
 """The planner turns goals and limits into passes, and divides a pass where that is quicker."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf
 
 from clstream.graph.nodes import Node, Read, outline
@@ -47,7 +48,20 @@ def make_plan(goals: Sequence[Goal], limits: Limits, stored: Collection[str] = (
 
 
 def _planned(goals: Sequence[Goal], limits: Limits, stored: Collection[str]) -> ExecutionPlan:
-    expanded = expand((goal.node for goal in goals), limits.table_room, limits.doubles)
+    """Plan with the quickest kernels, or with the most frugal ones if those do not fit."""
+    expanding = partial(expand, [goal.node for goal in goals], limits.table_room, limits.doubles)
+    quick = expanding()
+    try:
+        return _planned_as(quick, goals, limits, stored)
+    except NoFitError:
+        if all(node.frugal() is node for node in quick.values()):
+            raise
+    return _planned_as(expanding(frugal=True), goals, limits, stored)
+
+
+def _planned_as(
+    expanded: Mapping[Node, Node], goals: Sequence[Goal], limits: Limits, stored: Collection[str]
+) -> ExecutionPlan:
     goals = [Goal(expanded[node], sink) for node, sink in goals]
     plan = Planner(PassGrouping(goals, (), limits), limits).plan(stored)
     # Under another budget the cuts fall elsewhere, but finished work must still be used.

@@ -69,6 +69,12 @@ class Window(Node):
         return tuple(n - 1 - before for n, before in zip(self.taps.shape, self.before, strict=True))
 
     @property
+    def placement(self) -> dict[str, Any]:
+        """These are the fields that another kind of window needs to take this one's place."""
+        names = "name", "shape", "dtype", "taps", "before", "modes"
+        return {name: getattr(self, name) for name in names}
+
+    @property
     def window_axes(self) -> list[int]:
         return [axis for axis in range(self.ndim) if self.before[axis] or self.after[axis]]
 
@@ -171,6 +177,13 @@ class Chords(Window):
         size <<= 20 * (count > LARGEST_PLAIN_REGION)
         return {"offsets": 4 * self.inputs[2].size} | dict.fromkeys(chain(*self.buffers), size)
 
+    def frugal(self) -> Node:
+        shared = self.placement
+        if self.operation == "sum":
+            return NestedSum(**shared, inputs=self.inputs, divisor=self.divisor, sweeps=self.sweeps)
+        position = int(np.count_nonzero(self.taps)) - 1 if self.operation == "max" else 0
+        return Rank(**shared, inputs=(*self.inputs[:2], *_tables(self.taps, 0)), rank=position)
+
     @property
     def buffers(self) -> list[tuple[str, str]]:
         """The temporaries that each sweep reads and writes. Tables take turns in two of them."""
@@ -181,6 +194,14 @@ class Chords(Window):
             if sweep.grows:
                 table, spare = spare, table
         return pairs
+
+
+@node_kind("NestedSum", "taps before modes divisor")
+class NestedSum(Window):
+    """This node adds in the same order as `Chords`, and has its inputs, but makes no tables."""
+
+    divisor: float
+    sweeps: tuple[Sweep, ...] = field(compare=False)
 
 
 @node_kind("Bin", "axis factor")
@@ -254,13 +275,8 @@ def _summing(node: Correlate, converts: bool) -> Node:
 def _by_chords(node: Correlate | Rank) -> Node:
     sweeps, taps = cover(node.taps != 0, may_overlap=isinstance(node, Rank))
     return Chords(
-        name=node.name,
-        shape=node.shape,
-        dtype=node.dtype,
+        **node.placement,
         inputs=(*node.inputs[:2], literal(taps)),
-        taps=node.taps,
-        before=node.before,
-        modes=node.modes,
         operation="sum" if isinstance(node, Correlate) else "max" if node.rank else "min",
         divisor=node.divisor if isinstance(node, Correlate) else 1,
         sweeps=sweeps,

@@ -61,6 +61,12 @@ def test_whole_numbers_keep_every_digit():
     assert text == "".join(",".join(map(repr, row)) + "\n" for row in rows)
 
 
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8"])
+def test_the_lowest_number_of_a_type_keeps_its_value(dtype):
+    lowest = np.iinfo(dtype).min
+    assert lines(np.array([(lowest,)], [("n", dtype)])).decode() == f"{lowest}\n"
+
+
 def test_many_rows_keep_their_order():
     text = b"".join(blocks(np.arange(5000).view([("n", "i8")])))
     assert text.decode().split() == ["n", *map(str, range(5000))]

@@ -70,7 +70,9 @@ def lines(rows: NDArray[Any]) -> bytes:
 
 
 def _integers(column: NDArray[Any]) -> _Characters:
-    return _mark("-", column < 0) + _whole_digits(np.abs(column).astype(np.uint64))
+    # `abs` leaves the lowest number of a signed type negative. Read as unsigned, it is right.
+    size = np.abs(column).view(f"u{column.itemsize}").astype(np.uint64)
+    return _mark("-", column < 0) + _whole_digits(size)
 
 
 def _floats(column: NDArray[np.float64]) -> _Characters:

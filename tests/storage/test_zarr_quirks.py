@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import zarr
 from storage.reading import assert_holds, noise
+from storing import job_state_of, sink_for, write
 
 from clstream.storage.inspect import list_arrays
 from clstream.storage.sources import open_source
@@ -63,3 +64,15 @@ def test_a_codec_of_imagecodecs_is_known_in_another_process_too():
     program = "import pickle, sys; print(pickle.load(sys.stdin.buffer).array[:].sum())"
     printed = subprocess.check_output([sys.executable, "-c", program], input=pickle.dumps(source))
     assert int(printed) == np.sum(VALUES)
+
+
+@pytest.mark.parametrize("name", ["x", "labels/x"])
+def test_multiscales_of_another_convention_do_not_make_a_store_an_image(name):
+    attrs = {"multiscales": {"layout": [{"asset": "0"}]}}
+    zarr.create_group("a.zarr", attributes=attrs)
+    with job_state_of(sink := sink_for(f"a.zarr::/{name}", VALUES)) as job_state:
+        write(job_state, sink, VALUES)
+        job_state.publish()
+    group = zarr.open_group("a.zarr")
+    assert group.attrs.asdict() == attrs
+    assert np.array_equal(group[name][...], VALUES)

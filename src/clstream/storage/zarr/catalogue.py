@@ -9,6 +9,7 @@ from typing import Any
 from clstream.errors import ClstreamWarning, InputError
 from clstream.storage.extras import require
 from clstream.storage.io.server import RequestError
+from clstream.storage.levels import parse_resolution
 from clstream.storage.metadata import Entry, helper_names, only_array
 from clstream.storage.zarr import ZARR_METADATA, multiscales, quirks
 from clstream.storage.zarr.remote_path import Folder, RemotePath
@@ -57,7 +58,12 @@ def array_in(path: Folder, group: str, resolution: Any) -> str:
     name = location_of(path, group)
     levels = [posixpath.join(group, level) for level in multiscales.levels_in(name, path / group)]
     if resolution is not None:
-        return multiscales.level_at(name, levels, resolution)
+        if not levels:
+            raise InputError(
+                f"{name} is not the group of an OME-Zarr image, so it has no levels to pick from. "
+                "Leave out resolution, or name the image's group."
+            )
+        return levels[parse_resolution(name, resolution, len(levels))]
     if levels and (finest := open_node(path / levels[0])) is not None and not is_group(finest):
         return levels[0]
     inner = only_array(name, listed_entries(path, f"/{group}")).strip("/")

@@ -16,7 +16,6 @@ from clstream.graph.dims import Dimension, Dims
 from clstream.graph.regions import Shape
 from clstream.storage.image_axes import image_axis
 from clstream.storage.io.server import RefusedError, RequestError
-from clstream.storage.levels import parse_resolution
 from clstream.storage.zarr.remote_path import Folder
 
 # JSON that has another form than the specification gives it causes one of these.
@@ -31,7 +30,7 @@ def levels_in(name: str, group: Folder) -> list[str]:
     try:
         images = list(islice(_images(group), _MOST_LISTED + 1))
         if len(images) == 1:
-            multiscale = _attributes(group / images[0])["multiscales"][0]
+            multiscale = ome_of(group / images[0])["multiscales"][0]
             return [posixpath.join(images[0], path) for path in _paths(multiscale)]
     except RequestError:
         raise
@@ -47,16 +46,6 @@ def levels_in(name: str, group: Folder) -> list[str]:
     return []
 
 
-def level_at(name: str, levels: list[str], resolution: Any) -> str:
-    """Return the level that the user asked for."""
-    if not levels:
-        raise InputError(
-            f"{name} is not the group of an OME-Zarr image, so it has no levels to pick from. "
-            "Leave out resolution, or name the image's group."
-        )
-    return levels[parse_resolution(name, resolution, len(levels))]
-
-
 def level_dims(name: str, array: Folder, shape: Shape, own: Dims | None) -> Dims | None:
     """Add what an image says about one of its levels to the array's `own` dimensions."""
     group, path = array, ""
@@ -65,8 +54,8 @@ def level_dims(name: str, array: Folder, shape: Shape, own: Dims | None) -> Dims
             if group.suffix == ".zarr" and path:
                 break
             group, path = group.parent, f"{group.name}/{path}".rstrip("/")
-            attributes = _attributes(group)
-            for multiscale in _multiscales(attributes):
+            attributes = ome_of(group)
+            for multiscale in multiscales_of(attributes):
                 if path in (paths := _paths(multiscale)):
                     level = multiscale["datasets"][paths.index(path)]
                     dims = _dims(multiscale, level, attributes.get("omero"), shape)
@@ -83,12 +72,12 @@ def level_dims(name: str, array: Folder, shape: Shape, own: Dims | None) -> Dims
 
 def parts_of(group: Folder) -> list[str]:
     """List the paths in a group that its OME metadata leads to."""
-    attributes = _attributes(group)
-    levels = [path for multiscale in _multiscales(attributes) for path in _paths(multiscale)]
+    attributes = ome_of(group)
+    levels = [path for multiscale in multiscales_of(attributes) for path in _paths(multiscale)]
     return [*levels, "labels"] if levels else list(map(checked_path, _members(group, attributes)))
 
 
-def _attributes(group: Folder) -> dict[str, Any]:
+def ome_of(group: Folder) -> dict[str, Any]:
     """Read a group's OME attributes. Version 0.5 keeps them under a key of their own."""
     attributes: dict[str, Any] = {}
     if (group / "zarr.json").is_file():
@@ -98,16 +87,16 @@ def _attributes(group: Folder) -> dict[str, Any]:
     return attributes["ome"] if isinstance(attributes.get("ome"), dict) else attributes
 
 
-def _multiscales(attributes: dict[str, Any]) -> list[dict[str, Any]]:
-    """Other conventions use this key too, but not for a list."""
+def multiscales_of(attributes: dict[str, Any]) -> list[dict[str, Any]]:
+    """List a group's images. Other conventions use the same key, but not for a list."""
     found = attributes.get("multiscales")
     return found if isinstance(found, list) else []
 
 
 def _images(group: Folder) -> Iterator[str]:
     """Yield the paths of the images in a group. The path is empty if the group is an image."""
-    attributes = _attributes(group)
-    if _multiscales(attributes):
+    attributes = ome_of(group)
+    if multiscales_of(attributes):
         yield ""
         return
     for member in map(checked_path, _members(group, attributes)):
@@ -122,7 +111,7 @@ def _members(group: Folder, attributes: dict[str, Any]) -> Iterator[str]:
             yield from (member["path"] for member in attributes[kind][key])
             return
     if "bioformats2raw.layout" in attributes:
-        yield from takewhile(lambda series: _attributes(group / series), map(str, count()))
+        yield from takewhile(lambda series: ome_of(group / series), map(str, count()))
     elif group.name == "labels":
         yield from attributes.get("labels", [])
 
@@ -150,10 +139,9 @@ def _dims(
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in listed]
     if len(axes) != len(shape) or len({axis["name"].strip() for axis in axes} - {""}) != len(axes):
         raise ValueError(f"it does not give {len(shape)} different names for the axes")
-    steps = [*level.get("coordinateTransformations", [])]
-    steps += multiscale.get("coordinateTransformations") or []
+    steps = transformations_of(multiscale, level)
     dims = []
-    for axis, length, scale, shift in zip(axes, shape, *_placement(steps, len(axes)), strict=True):
+    for axis, length, scale, shift in zip(axes, shape, *placement(steps, len(axes)), strict=True):
         if axis.get("type", "channel" if axis["name"] == "c" else None) == "channel":
             dims.append(image_axis(axis["name"], channels=_channel_names(omero, length)))
         else:
@@ -162,7 +150,13 @@ def _dims(
     return dims
 
 
-def _placement(steps: list[dict[str, Any]], axes: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def transformations_of(multiscale: dict[str, Any], level: dict[str, Any]) -> list[dict[str, Any]]:
+    """List the transformations of a level, and then those of its image."""
+    key = "coordinateTransformations"
+    return [*level.get(key, []), *(multiscale.get(key) or [])]
+
+
+def placement(steps: list[dict[str, Any]], axes: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return the scale and the translation that have the effect of all the steps, in order."""
     scale, shift = np.ones(axes), np.zeros(axes)
     for step in steps:

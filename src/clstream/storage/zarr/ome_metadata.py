@@ -9,6 +9,7 @@ import numpy as np
 
 from clstream.graph.regions import Shape, ceil_div
 from clstream.storage.zarr.hierarchy import node_at
+from clstream.storage.zarr.multiscales import ome_of, placement, transformations_of
 from clstream.storage.zarr.pyramid import Level
 
 VERSIONS = {2: "0.4", 3: "0.5"}
@@ -77,12 +78,6 @@ class Pyramid(NamedTuple):
         return Pyramid(tuple(map(placed, self.axes)), tuple(factors))
 
 
-def ome_of(folder: Path) -> dict[str, Any]:
-    """Return the OME metadata of the group in a folder. It is empty if there is none."""
-    attrs = dict(node.attrs) if (node := node_at(folder)) is not None else {}
-    return dict(attrs.get("ome") or attrs)
-
-
 def level_paths(folder: Path) -> list[Path]:
     """Return the folders of the arrays that an image lists as its levels."""
     datasets = (x for image in ome_of(folder).get("multiscales", ()) for x in image["datasets"])
@@ -94,11 +89,7 @@ def stored_pyramid(folder: Path) -> Pyramid | None:
     if not (images := ome_of(folder).get("multiscales")):
         return None
     image, shape = images[0], node_at(level_paths(folder)[0]).shape
-    scale, origin = np.ones(len(shape)), np.zeros(len(shape))
-    for holder in (image["datasets"][0], image):
-        for step in holder.get("coordinateTransformations", ()):
-            scale, origin = scale * step.get("scale", 1), origin * step.get("scale", 1)
-            origin += step.get("translation", 0)
+    scale, origin = placement(transformations_of(image, image["datasets"][0]), len(shape))
     firsts = (dataset["coordinateTransformations"][0] for dataset in image["datasets"])
     scales = [np.array(first["scale"]) for first in firsts]
     steps = [np.maximum(np.rint(coarse / fine), 1) for fine, coarse in pairwise(scales)]

@@ -18,7 +18,8 @@ from clstream.storage.output.images import axes_problem, letters_of, not_ome
 from clstream.storage.output.provenance import RECORD, Provenance, parse_record
 from clstream.storage.output.settings import OutputSettings
 from clstream.storage.zarr.hierarchy import node_at, zarr
-from clstream.storage.zarr.ome_metadata import ImageAxis, Pyramid, level_paths, ome_of
+from clstream.storage.zarr.multiscales import DAMAGE, multiscales_of, ome_of
+from clstream.storage.zarr.ome_metadata import ImageAxis, Pyramid, level_paths
 from clstream.storage.zarr.pyramid import Level, Method, levels
 from clstream.storage.zarr.sink import METADATA, ZarrSink, checked_node, chunk_sizes, zarr_sink
 
@@ -125,7 +126,7 @@ def reading(folder: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (ValueError, TypeError, KeyError, IndexError, AttributeError) as error:
+    except DAMAGE as error:
         raise InputError(
             f"{folder} has damaged metadata, or that of OME-Zarr before 0.4 ({error!r}), so it "
             "cannot be kept valid. Choose another store."
@@ -154,8 +155,8 @@ def store_sink(store: Path, names: list[str], settings: OutputSettings) -> FileS
 
 def _is_image(folder: Path) -> bool:
     # A store whose metadata cannot be read is refused when the output is checked.
-    with suppress(ValueError, TypeError, KeyError):
-        return "multiscales" in ome_of(folder)
+    with suppress(*DAMAGE):
+        return bool(multiscales_of(ome_of(folder)))
     return False
 
 

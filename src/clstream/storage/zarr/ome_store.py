@@ -20,7 +20,8 @@ from clstream.storage.output.provenance import RECORD, Provenance
 from clstream.storage.zarr import ome_metadata, pyramid
 from clstream.storage.zarr.chunks import ZarrPart, encode
 from clstream.storage.zarr.hierarchy import Hierarchy, consolidate_again, node_at, zarr
-from clstream.storage.zarr.ome_metadata import OUR_KEYS, VERSIONS, Pyramid, as_attrs, ome_of
+from clstream.storage.zarr.multiscales import ome_of
+from clstream.storage.zarr.ome_metadata import OUR_KEYS, VERSIONS, Pyramid, as_attrs
 from clstream.storage.zarr.ome_sink import LABELS, ImageSink, reading
 from clstream.storage.zarr.sink import METADATA, ZarrStore, chunk_sizes, refuse_strangers
 

@@ -133,6 +133,8 @@ class Destination(ABC, Generic[S]):
     """This says whether the partial is a folder."""
     signatures: tuple[bytes, ...] = ()
     """A partial file starts with one of these. They tell it from a user's file of its name."""
+    threads: int | None = None
+    """`seal` computes with at most this many threads. None means one for each usable core."""
 
     def __init__(self, path: Path, provenances: Mapping[S, Provenance]) -> None:
         self.path = path

@@ -52,6 +52,7 @@ class OutputChecks:
         provenances: Sequence[Provenance],
         *,
         overwrite: bool,
+        threads: int | None = None,
     ) -> None:
         self.sinks = tuple(sinks)
         self.done: set[Sink] = set()
@@ -82,6 +83,8 @@ class OutputChecks:
         for path, group in by_path.items():
             with _checking(path):
                 self._add(group, overwrite)
+        for destination in self.destinations:
+            destination.threads = threads
         check_not_read((), sources, self.destinations)
         self._check_space()
 

@@ -243,8 +243,8 @@ class ImageStore(FolderDestination[Any]):
             hierarchy.add_level(part.folder.relative_to(content).as_posix(), part, sink)
         self._sealed_files += hierarchy.write(content)
         for number in range(len(sink.streamed(levels)), len(levels)):
-            fine = node_at(parts[number - 1].folder)
-            pyramid.fill(parts[number], levels[number], fine, levels[number - 1], sink.method)
+            array, fine = node_at(parts[number - 1].folder), levels[number - 1]
+            pyramid.fill(parts[number], levels[number], array, fine, sink.method, self.threads)
             self._sealed_files += (Path(name) for name, _ in files_in(parts[number].folder))
         name = sink.place.name.removesuffix(".ome.zarr")
         ome: dict[str, Any] = {

@@ -210,8 +210,12 @@ class PyramidWriter:
         return [partial(store, piece) for piece in pieces]
 
 
-def fill(part: ZarrPart, level: Level, array: Any, fine: Level, method: Method) -> None:
+def fill(
+    part: ZarrPart, level: Level, array: Any, fine: Level, method: Method, threads: int | None
+) -> None:
     """Make a whole level from the one before it, which is a Zarr `array`."""
+    from dask.system import CPU_COUNT
+
     writer, steps = part.open(sync=False), tuple(map(floordiv, level.factors, fine.factors))
 
     def store(unit: Region) -> None:
@@ -220,7 +224,7 @@ def fill(part: ZarrPart, level: Level, array: Any, fine: Level, method: Method) 
         _run(writer.write(unit, method.coarser(array[slices(below)], fine, level)))
 
     room = _SEALING_BYTES // (3 * prod(part.unit) * prod(steps) * array.dtype.itemsize)
-    with ThreadPoolExecutor(max(1, min(room, os.cpu_count() or 1)), "clstream-pyramid") as pool:
+    with ThreadPoolExecutor(max(1, min(room, threads or CPU_COUNT)), "clstream-pyramid") as pool:
         list(pool.map(store, cut(whole(level.shape), part.unit)))
 
 

@@ -1,5 +1,6 @@
 import os
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from clstream.errors import JobError
 from clstream.graph.regions import shape_of, slices, whole
 from clstream.storage.io import raw
-from clstream.storage.io.raw import RawFile, RawLayout, read_tasks, write
+from clstream.storage.io.raw import RawFile, RawLayout, write, write_from, write_tasks
 from clstream.storage.output.flat import FlatPart
 
 
@@ -20,6 +21,10 @@ def file(tmp_path):
 def run(tasks):
     for task in tasks:
         task()
+
+
+def read_tasks(file, *arguments):
+    return [partial(piece.read, file) for piece in raw.read_pieces(*arguments)]
 
 
 @pytest.mark.parametrize("sizes", [raw.Sizes(64, 8), raw.Sizes(400, 32), raw.Sizes()], ids=str)
@@ -51,7 +56,7 @@ def test_random_regions_both_ways(file, sizes):
 
         out += 1
         values[index] += 1
-        write(file, layout, region, out, sizes)
+        run(write_tasks(write_from, file, layout, region, out, sizes))
         assert os.pread(file.fd, values.nbytes, 13) == values.tobytes(order)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeGuard
@@ -28,6 +29,14 @@ class ReadSettings:
     @property
     def given(self) -> list[str]:
         return [name for name, value in vars(self).items() if value is not None]
+
+    def refuse_others(self, taken: Collection[str], where: object, format_name: str) -> None:
+        """Refuse a setting that is given, but that the input's format does not take."""
+        for name in self.given:
+            if name not in taken:
+                raise InputError(
+                    f"{where} is read as {format_name}, which takes no {name}. Leave it out."
+                )
 
 
 @dataclass(frozen=True)

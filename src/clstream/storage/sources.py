@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clstream.errors import InputError, UnsupportedError
+from clstream.errors import UnsupportedError
 from clstream.graph.io import Source
 from clstream.storage.adapters.memory_source import memory_source
 from clstream.storage.adapters.open_arrays import is_a
@@ -23,11 +23,7 @@ def open_source(location: str | os.PathLike[str], **settings: Any) -> Source:
         return url_source(location, ReadSettings(**settings))
     where = replace(parse_location(location), settings=ReadSettings(**settings))
     found = input_format(where)
-    for name in where.settings.given:
-        if name not in found.settings:
-            raise InputError(
-                f"{where} is read as {found.name}, which takes no {name}. Leave it out."
-            )
+    where.settings.refuse_others(found.settings, where, found.name)
     return found.source(where)
 
 

@@ -98,9 +98,12 @@ def fletcher32_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
 
 def crc32c_decode(data: Bytes) -> Bytes:
     """Check and remove Zarr's checksum."""
-    from numcodecs import CRC32C  # type: ignore[import-untyped]
+    return _bytes(_crc32c().decode(data))
 
-    return _bytes(CRC32C(location="end").decode(data))
+
+def crc32c_encode(data: bytes) -> bytes:
+    """Append Zarr's checksum."""
+    return bytes(_crc32c().encode(data))
 
 
 def lzf_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
@@ -245,3 +248,10 @@ def _library() -> Any:
     import imagecodecs
 
     return imagecodecs
+
+
+@cache
+def _crc32c() -> Any:
+    from numcodecs import CRC32C  # type: ignore[import-untyped]
+
+    return CRC32C(location="end")

@@ -17,7 +17,7 @@ from clstream.storage.hdf5.filters import load_filters
 from clstream.storage.metadata import description, dimension, plain
 from clstream.units import GIB, KIB
 
-_BARE = "This is a netCDF dimension but not a netCDF variable"
+BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 # A variable that describes a grid is held in memory for an output. A small one is read at once.
 _SMALL_VARIABLE, _LARGEST_VARIABLE = 64 * KIB, GIB
 
@@ -72,7 +72,9 @@ def _loaded(path: Path, inner: str) -> NDArray[Any]:
 
 def is_bare_dimension(dataset: h5py.Dataset) -> bool:
     """Tell whether a dataset is NetCDF's placeholder for a dimension with no coordinates."""
-    return bool(dataset.is_scale) and str(plain(dataset.attrs.get("NAME"))).startswith(_BARE)
+    if not dataset.is_scale:
+        return False
+    return str(plain(dataset.attrs.get("NAME"))).startswith(BARE_DIMENSION)
 
 
 def _scale(dataset: h5py.Dataset, axis: int) -> Dimension | None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from clstream import system
 from clstream.errors import InputError, JobError, UnsupportedError
-from clstream.graph.io import Cache, Dicing, Reader
+from clstream.graph.io import Cache, Reader
 from clstream.graph.regions import Region
 from clstream.storage.codecs.pipeline import Pipeline
 from clstream.storage.hdf5.files import DAMAGE, Found, open_file
@@ -95,14 +95,13 @@ def stored_source(name: str, found: Found) -> FileSource:
         )
     codecs = " + ".join(storage.pipeline.names)
     is_tiled = any(map(lt, storage.chunks[1:], storage.shape[1:]))
-    is_diced = codecs and storage.dtype.isnative
     return DatasetSource(
         **described(storage, dataset, versions),
         route=f"parallel decoding ({codecs})" if codecs else "parallel reads",
         chunks=storage.chunks if codecs else None,
         brick=storage.chunks if is_tiled and not codecs else None,
         can_bundle=codecs not in ("", "shuffle"),
-        dicing=Dicing(storage.chunks, storage.pipeline.shuffles) if is_diced else None,
+        dicing=storage.dicing if codecs and storage.dtype.isnative else None,
         inner=dataset.name,
         storage=storage,
         indexed=True,

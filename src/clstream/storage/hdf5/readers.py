@@ -50,6 +50,10 @@ class Storage:
     """The filters of its chunks. It is None if only HDF5 can decode them."""
     fill: Any
 
+    @property
+    def dicing(self) -> Dicing:
+        return Dicing(self.chunks, bool(self.pipeline and self.pipeline.shuffles))
+
     def library_reader(self, handle: Handle, cache: Cache, key: str) -> Reader:
         """Make a reader that reads through h5py, but decodes chunks itself where it can."""
         if not self.chunks:
@@ -78,8 +82,7 @@ class Storage:
             partial(self._decoded, handle, chunks.stored),
             lambda place: None if offsets.item(place) else self.fill,
         )
-        dicing = Dicing(self.chunks, self.pipeline.shuffles)
-        return DicedChunks(single, dicing, self.dtype, chunks.decode)
+        return DicedChunks(single, self.dicing, self.dtype, chunks.decode)
 
     def _decoded(self, handle: Handle, stored: Stored, place: Index) -> NDArray[Any]:
         pipeline = self.pipeline

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from clstream.graph.auxiliaries import Companion, are_equal
 from clstream.graph.dims import Dimension, Dims
 from clstream.graph.regions import Shape
+from clstream.storage.hdf5.dims import BARE_DIMENSION, is_bare_dimension
 from clstream.storage.metadata import dimension, plain
 from clstream.storage.output.axes import OUR_DIMENSION, Axis, named_axes
 from clstream.storage.output.provenance import RECORD
 from clstream.storage.output.settings import LARGEST_ATTRIBUTE
 
-_BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 _MARK = f"{RECORD} {OUR_DIMENSION}".encode()
 
 
@@ -71,7 +71,7 @@ def _is_usable(group: h5py.Group, name: str, axis: Axis) -> bool:
     scale = group[name]
     if not isinstance(scale, h5py.Dataset) or not scale.is_scale or scale.shape != (axis.length,):
         return False
-    is_bare = str(plain(scale.attrs.get("NAME"))).startswith(_BARE_DIMENSION)
+    is_bare = is_bare_dimension(scale)
     dim = Dimension(name) if is_bare else dimension(name, axis.length, scale, scale.attrs)
     return axis.equals(Axis(dim, axis.length))
 
@@ -79,7 +79,7 @@ def _is_usable(group: h5py.Group, name: str, axis: Axis) -> bool:
 def _created(group: h5py.Group, name: str, axis: Axis) -> h5py.Dataset:
     if axis.dim.coordinates is None:
         scale = group.create_dataset(name, (axis.length,), ">f4")
-        scale.make_scale(f"{_BARE_DIMENSION}{axis.length:10}")
+        scale.make_scale(f"{BARE_DIMENSION}.{axis.length:10}")
     else:
         scale = group.create_dataset(name, data=stored_form(axis.dim.coordinates))
         scale.make_scale(name)

@@ -20,7 +20,7 @@ from clstream.errors import InputError, JobError
 from clstream.graph.io import TASK_BYTES, Dicing
 from clstream.graph.regions import ceil_div, cut, slab_shape, slices, whole
 from clstream.storage.codecs.pipeline import SHUFFLE, Filter, Pipeline
-from clstream.storage.hdf5 import index_writer, objects
+from clstream.storage.hdf5 import Hdf5, index_writer, objects
 from clstream.storage.hdf5.files import DAMAGE, open_to_read
 from clstream.storage.io.raw import RawLayout
 from clstream.storage.io.samples import Extent, between
@@ -88,7 +88,7 @@ class Hdf5File(Destination[Hdf5Sink]):
     def __init__(self, path: Path, provenances: Mapping[Hdf5Sink, Provenance]) -> None:
         super().__init__(path, provenances)
         self._joins_late = False
-        self.signatures = (b"\x89HDF\r\n\x1a\n",)
+        self.signatures = Hdf5.signatures
         self.warnings += filter(None, map(_unreadable_as_netcdf, provenances))
         if holds_data(path):
             with _inspected(path) as file:
@@ -217,7 +217,7 @@ class Hdf5File(Destination[Hdf5Sink]):
                         for chunk, data in zip(regions, stored, strict=True):
                             dataset.id.write_direct_chunk([span.start for span in chunk], data)
                 else:
-                    slab = slab_shape(sink.shape, TASK_BYTES)
+                    slab = slab_shape(sink.shape, TASK_BYTES // sink.dtype.itemsize)
                     for index in map(slices, cut(whole(sink.shape), slab)):
                         dataset[index] = gathered[sink.inner][index]
             self._describe(file)

@@ -19,9 +19,9 @@ from clstream.storage.hdf5.catalogue import choose
 from clstream.storage.hdf5.conventions import with_meaning
 from clstream.storage.hdf5.dims import dims_of
 from clstream.storage.hdf5.files import Found, describing, follow, open_file, root
-from clstream.storage.hdf5.layouts import library_route, opened, storage_of, stored_source
+from clstream.storage.hdf5.layouts import library_route, opened, storage_of
 from clstream.storage.hdf5.readers import Storage
-from clstream.storage.hdf5.virtual import virtual_source
+from clstream.storage.hdf5.virtual import dataset_source
 from clstream.storage.io.file_source import FileSource
 from clstream.storage.metadata import checked_dtype
 
@@ -41,7 +41,7 @@ def hdf5_source(path: Path, inner: str | None) -> Source:
 def _source_of(found: Found, top: Found, path: Path, inner: str, stack: ExitStack) -> Source:
     parent, _, leaf = inner.rpartition("/")
     name, dataset = f"{path}::{inner}", found.item
-    source = _live(name, found) if dataset.file.mode != "r" else _settled(name, found)
+    source = _live_source(name, found) if dataset.file.mode != "r" else dataset_source(name, found)
     dims = dims_of(dataset, follow(top, parent, stack).item, leaf)
     return with_meaning(replace(source, dims=dims), dataset, top.item, inner)
 
@@ -59,7 +59,7 @@ def open_dataset_source(dataset: h5py.Dataset) -> Source:
             return _source_of(follow(top, inner, stack), top, path, inner, stack)
     name = f"{path}::{inner}" if on_disk else f"h5py.Dataset {inner or ''}".strip()
     with describing(name):
-        source = _live(name, Found(dataset, (path.absolute(),) if on_disk else ()))
+        source = _live_source(name, Found(dataset, (path.absolute(),) if on_disk else ()))
         dims = dims_of(dataset, dataset.parent, inner.rpartition("/")[2]) if inner else None
         return with_meaning(replace(source, dims=dims), dataset, file, inner or "")
 
@@ -97,17 +97,13 @@ class LiveSource(Source):
         return {**vars(self), "array": None}
 
 
-def _settled(name: str, found: Found) -> FileSource:
-    return (virtual_source if found.item.is_virtual else stored_source)(name, found)
-
-
-def _live(name: str, found: Found) -> LiveSource:
+def _live_source(name: str, found: Found) -> LiveSource:
     dataset, files = found
     storage = storage_of(name, dataset)
     elsewhere = dataset.is_virtual or dataset.external
     if elsewhere and not files:
         raise UnsupportedError(f"{name} keeps its data elsewhere. Save it, then use `cs.open`.")
-    whole = _settled(name, found) if elsewhere else None
+    whole = dataset_source(name, found) if elsewhere else None
     return LiveSource(
         name=name,
         shape=storage.shape,

@@ -18,7 +18,14 @@ from clstream.storage.io.versions import FileVersion
 from clstream.units import show_shape
 
 
-def virtual_source(name: str, found: Found, above: tuple[h5py.Dataset, ...] = ()) -> FileSource:
+def dataset_source(name: str, found: Found, above: tuple[h5py.Dataset, ...] = ()) -> FileSource:
+    """Describe any dataset in a file. `above` has the virtual datasets that lead to it."""
+    if found.item.is_virtual:
+        return _virtual_source(name, found, above)
+    return stored_source(name, found)
+
+
+def _virtual_source(name: str, found: Found, above: tuple[h5py.Dataset, ...]) -> FileSource:
     """Make a mosaic of the dataset's sources if its mappings are simple, or else use h5py."""
     dataset = found.item
     storage = storage_of(name, dataset)
@@ -93,9 +100,7 @@ def _source(mapping: Mapping, parent: Found, above: tuple[h5py.Dataset, ...]) ->
                 raise InputError(f"its source {name} does not exist.")
             if found.item.file.mode != "r":
                 found.item.file.flush()
-            if found.item.is_virtual:
-                return virtual_source(name, found, above)
-            return stored_source(name, found)
+            return dataset_source(name, found, above)
 
 
 def _clipped(part: Part) -> tuple[list[Part], list[Lattice]]:

@@ -10,8 +10,7 @@ from clstream.graph.mosaic import Part
 from clstream.graph.regions import Shape, whole
 from clstream.storage.hdf5.conventions import with_meaning
 from clstream.storage.hdf5.files import Found, follow
-from clstream.storage.hdf5.layouts import stored_source
-from clstream.storage.hdf5.virtual import virtual_source
+from clstream.storage.hdf5.virtual import dataset_source
 from clstream.storage.io.mosaic import Absence, FileMosaic, chunks_of
 from clstream.storage.io.versions import FileVersion, token_of
 from clstream.units import show_shape
@@ -77,7 +76,7 @@ def _part(
         size = size_of(dataset)
         if any(length > stored for length, stored in zip(size, dataset.shape, strict=True)):
             raise InputError(f"{name} is smaller than its image, {show_shape(size)}.")
-        source = (virtual_source if dataset.is_virtual else stored_source)(name, found)
+        source = dataset_source(name, found)
         return Part(
             (*at, *whole(size)), with_meaning(source, dataset, top.item, inner), whole(size)
         )

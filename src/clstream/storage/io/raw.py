@@ -88,38 +88,34 @@ class Piece(NamedTuple):
     read: Callable[[RawFile], None]
 
 
-def read_tasks(
-    file: RawFile, layout: RawLayout, region: Region, out: NDArray[Any], sizes: Sizes = _USUAL
-) -> list[Task]:
-    """Return tasks that fill `out`, which has any strides and native byte order."""
-    return [partial(piece.read, file) for piece in read_pieces(layout, region, out, sizes)]
-
-
 def read_pieces(
     layout: RawLayout, region: Region, out: NDArray[Any], sizes: Sizes = _USUAL, room: int = 0
 ) -> list[Piece]:
     """Divide a read into pieces that are each worth a task.
 
-    The plan allows a reader as much memory as its tile has. If `out` is only a part of the tile,
-    `room` gives the size of the whole.
+    `out` has any strides, and native byte order. The plan allows a reader as much memory as its
+    tile has. If `out` is only a part of the tile, `room` gives the size of the whole.
     """
     pieces = _pieces(layout, region, out, sizes, sizes.call, room or out.nbytes)
     return [_read_piece(*piece, sizes.call) for piece in pieces]
 
 
-def write(
-    file: RawFile, layout: RawLayout, region: Region, data: NDArray[Any], sizes: Sizes = _USUAL
-) -> None:
-    """Store `data`, touching no byte outside the region."""
-    for piece in _pieces(layout, region, data, sizes, largest_gap=0, room=0):
-        _write_piece(write_from, file, *piece)
+def write(file: RawFile, layout: RawLayout, region: Region, data: NDArray[Any]) -> None:
+    """Run the `write_tasks` of a region in turn, with plain system calls."""
+    for task in write_tasks(write_from, file, layout, region, data):
+        task()
 
 
 def write_tasks(
-    put: Put, file: RawFile, layout: RawLayout, region: Region, data: NDArray[Any]
+    put: Put,
+    file: RawFile,
+    layout: RawLayout,
+    region: Region,
+    data: NDArray[Any],
+    sizes: Sizes = _USUAL,
 ) -> list[Task]:
-    """Return tasks that together do what `write` does, and store each run with `put`."""
-    pieces = _pieces(layout, region, data, _USUAL, largest_gap=0, room=0)
+    """Return tasks that store `data` with `put`. They touch no byte outside the region."""
+    pieces = _pieces(layout, region, data, sizes, largest_gap=0, room=0)
     return [partial(_write_piece, put, file, *piece) for piece in pieces]
 
 

@@ -56,9 +56,9 @@ def size_and_time(path: str | Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def changed(path: Path) -> JobError:
+def changed(name: object) -> JobError:
     return JobError(
-        f"{path} has changed since it was opened. Wait until it is written in full, "
+        f"{name} has changed since it was opened. Wait until it is written in full, "
         "then open it again."
     )
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clstream.graph.io import Dicing
 from clstream.graph.regions import Shape
 from clstream.storage.codecs import filters
 from clstream.storage.codecs.filters import CutShortError, Settings
@@ -52,6 +53,7 @@ class ChunkFormat:
             """These bytes of a shard are its index. Negative numbers count from its end."""
             metadata = metadata | {"codecs": sharding["codecs"]}
         self.codecs = _Codecs(metadata, array.chunks)
+        self.dicing = Dicing(array.chunks, shuffle=False)
 
     def file_of(self, place: Index) -> Index:
         """Return the place of the shard that holds a chunk, or else of the chunk itself."""

@@ -103,8 +103,6 @@ class ZarrWriter(FolderWriter):
 
 def _shard(shard: Region, chunks: Shape, encoded: dict[Region, bytes]) -> list[bytes]:
     """Return the chunks, then a table of their places and sizes. All ones mark an absent chunk."""
-    from numcodecs import CRC32C  # type: ignore[import-untyped]
-
     index = np.full((prod(map(len, shard)) // prod(chunks), 2), (1 << 64) - 1, "<u8")
     pieces, address = [], 0
     for number, chunk in enumerate(chunks_touching(shard, chunks)):
@@ -112,4 +110,4 @@ def _shard(shard: Region, chunks: Shape, encoded: dict[Region, bytes]) -> list[b
             index[number] = address, len(stored)
             pieces.append(stored)
             address += len(stored)
-    return [*pieces, bytes(CRC32C(location="end").encode(index.tobytes()))]
+    return [*pieces, filters.crc32c_encode(index.tobytes())]

@@ -16,6 +16,7 @@ from clstream.graph.regions import Region, show_region
 from clstream.storage.io.buffers import deliver, view
 from clstream.storage.io.readers import Index, Share, chunk_region, regular_edges, shares
 from clstream.storage.io.server import RequestError, Server
+from clstream.storage.io.versions import changed
 from clstream.storage.zarr.remote_chunks import RemoteChunks, Stored
 from clstream.storage.zarr.remote_path import RemotePath
 
@@ -41,10 +42,7 @@ class RemoteSource(Source):
 
     def check_unchanged(self) -> None:
         if self.versions and RemotePath(self.server, self.folder).versions() != self.versions:
-            raise JobError(
-                f"{self.name} has changed since it was opened. Wait until it is written in full, "
-                "then open it again."
-            )
+            raise changed(self.name)
 
 
 class RemoteReader:

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from clstream.errors import ClstreamWarning, InputError, JobError
 from clstream.graph.dims import Dimension, Dims
-from clstream.graph.io import Cache, Dicing, Reader, Source, useful_threads
+from clstream.graph.io import Cache, Reader, Source, useful_threads
 from clstream.graph.regions import ceil_div, show_region, slices
 from clstream.storage.adapters.open_arrays import file_of
 from clstream.storage.extras import require
@@ -73,7 +73,7 @@ class ZarrSource(Source):
                 return
             fill = 0 if self.array.fill_value is None else self.array.fill_value
             chunks = LocalChunks(self.files[0], self.chunk_format, fill, self._damaged)
-            dicing, stored = Dicing(self.array.chunks, False), self.chunk_format.codecs.dtype
+            dicing, stored = self.chunk_format.dicing, self.chunk_format.codecs.dtype
             yield DicedChunks(single, dicing, stored, chunks.decode)
 
     def check_unchanged(self) -> None:
@@ -133,7 +133,7 @@ def _in_folder(name: str, array: Any, folder: Path) -> ZarrSource:
     fields = _described(name, array)
     chunk_format = array.ndim and array.size and ChunkFormat(quirks.metadata_of(folder))
     if chunk_format and chunk_format.codecs.is_known:
-        dicing = Dicing(array.chunks, False) if chunk_format.codecs.dtype.isnative else None
+        dicing = chunk_format.dicing if chunk_format.codecs.dtype.isnative else None
         fields |= {"chunk_format": chunk_format, "can_bundle": True, "dicing": dicing}
         fields["most_threads"] = useful_threads(chunk_format.codecs.nbytes)
     return ZarrSource(

@@ -22,9 +22,7 @@ _ONLY_ZARR = "Only Zarr is read by URL. Download a file of another format, and g
 def url_source(url: str, settings: ReadSettings) -> Source:
     """Describe the array at a URL, without reading its values."""
     store, inner = _parsed(url, bool(settings.anonymous))
-    for name in settings.given:
-        if name not in ("resolution", "anonymous"):
-            raise InputError(f"{store} is read as Zarr, which takes no {name}. Leave it out.")
+    settings.refuse_others(("resolution", "anonymous"), store, "Zarr")
     _check_found(store, inner)
     return zarr_source(store, inner, settings.resolution)
 

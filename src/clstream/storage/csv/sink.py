@@ -23,39 +23,25 @@ from clstream.storage.output.base import (
     ChunkRecords,
     ChunkTable,
     Destination,
-    FileSink,
     Part,
     holds_data,
 )
-from clstream.storage.output.disk import with_ending, writing
-from clstream.storage.output.provenance import RECORD, Provenance
+from clstream.storage.output.disk import writing
+from clstream.storage.output.provenance import RECORD, Provenance, read_sidecar, sidecar_path
 from clstream.storage.output.settings import OutputSettings
+from clstream.storage.output.sidecar import SidecarSink
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CsvSink(FileSink):
+class CsvSink(SidecarSink):
     """This sink has the shape `()`, and takes all rows of a table in one write."""
 
-    @property
-    def footprint(self) -> list[Path]:
-        return [self.path, _record_path(self.path)]
-
     def found(self, provenance: Provenance) -> bool | None:
-        beside = _record_path(self.path)
-        record = _read_record(beside)
-        if record is None and os.path.lexists(beside):
-            raise InputError(
-                f"{self.name} keeps its record in {beside}, which is some other file. Move that "
-                "file, or choose another name."
-            )
+        record = _read_record(sidecar_path(self.path))
+        is_same_job = self.is_same_job(record, provenance)
         if not holds_data(self.path):
             return None
-        is_same_job = record is not None and provenance.matches(json.dumps(record[RECORD]))
         return is_same_job and _is_described(self.path, record)
-
-    def occupant(self) -> str:
-        beside = _record_path(self.path)
-        return f"{self.name} with {beside.name}" if beside.exists() else self.name
 
     def destination(self, provenances: Mapping[Any, Provenance]) -> "CsvFile":
         return CsvFile(self.path, provenances)
@@ -80,7 +66,7 @@ class CsvFile(Destination[CsvSink]):
     def publish(self, sealed: Path, sync: bool) -> None:
         # The record goes first. It holds the table's digest, so it vouches for no earlier file.
         self.protect(self._record)
-        self._record.replace(_record_path(self.path))
+        self._record.replace(sidecar_path(self.path))
         super().publish(sealed, sync)
 
 
@@ -148,16 +134,8 @@ def csv_sink(
     )
 
 
-def _record_path(table: Path) -> Path:
-    return with_ending(table, ".json")
-
-
-def _read_record(path: Path) -> dict[str, Any] | None:
-    try:
-        record = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return None
-    return record if isinstance(record, dict) and record.keys() >= {RECORD, "sha256"} else None
+def _read_record(sidecar: Path) -> dict[str, Any] | None:
+    return read_sidecar(sidecar, "sha256")
 
 
 def _is_described(table: Path, record: dict[str, Any] | None) -> bool:

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from clstream.storage.io.raw import RawLayout
-from clstream.storage.io.samples import Extent, between
-from clstream.storage.output.base import Destination, FileSink, Part, holds_data
+from clstream.storage.output.base import FileSink, holds_data
 from clstream.storage.output.disk import reserve
-from clstream.storage.output.flat import FlatPart
+from clstream.storage.output.flat import FlatDestination
 from clstream.storage.output.provenance import Provenance
 
 
@@ -41,7 +39,7 @@ class NpySink(FileSink):
         return NpyFile(self.path, provenances)
 
 
-class NpyFile(Destination[NpySink]):
+class NpyFile(FlatDestination[NpySink]):
     """The partial has its header and its record from the start, with room for the data between."""
 
     signatures = (npy.MAGIC_PREFIX,)
@@ -58,9 +56,3 @@ class NpyFile(Destination[NpySink]):
             file.write(record.tobytes())
         reserve(self.partial, address, sink.nbytes)
         return {sink: address}
-
-    def structure(self, addresses: Mapping[NpySink, int], size: int) -> list[Extent]:
-        return between([(address, sink.nbytes) for sink, address in addresses.items()], size)
-
-    def part(self, sink: NpySink, address: int, attempt: str) -> Part:
-        return FlatPart(self.partial, RawLayout(address, sink.shape, sink.dtype))

@@ -1,6 +1,7 @@
 """Uncompressed data is written by position, into space that was set aside for it."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -14,8 +15,8 @@ from clstream.graph.io import Task
 from clstream.graph.regions import Region
 from clstream.storage.io import raw
 from clstream.storage.io.raw import RawFile, RawLayout
-from clstream.storage.io.samples import Extent, spread
-from clstream.storage.output.base import ChunkRecords, FileSink, Part
+from clstream.storage.io.samples import Extent, between, spread
+from clstream.storage.output.base import ChunkRecords, Destination, FileSink, Part, S
 from clstream.storage.output.mapped import is_worth_mapping, write_mapped
 from clstream.storage.output.settings import OutputSettings
 from clstream.storage.output.writeback import EarlyWriteback
@@ -33,6 +34,16 @@ def flat_sink(kind: type[FileSink], what: str, path: Path, settings: OutputSetti
         path=path,
         settings=settings,
     )
+
+
+class FlatDestination(Destination[S]):
+    """This destination is a file that holds one flat array, at the address that `create` gives."""
+
+    def structure(self, addresses: Mapping[S, int], size: int) -> list[Extent]:
+        return between([(address, sink.nbytes) for sink, address in addresses.items()], size)
+
+    def part(self, sink: S, address: int, attempt: str) -> Part:
+        return FlatPart(self.partial, RawLayout(address, sink.shape, sink.dtype))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple
 
 RECORD = "clstream"
@@ -72,3 +73,17 @@ def parse_record(record: Any) -> dict[str, Any]:
     except (TypeError, ValueError):
         return {}
     return fields if isinstance(fields, dict) else {}
+
+
+def sidecar_path(path: Path) -> Path:
+    """Return the JSON file that holds the record of an output that has no place for one."""
+    return path.with_name(f"{path.name}.json")
+
+
+def read_sidecar(sidecar: Path, *keys: str) -> dict[str, Any] | None:
+    """Read an output's JSON file. Return None unless it has a record and these keys."""
+    try:
+        fields = parse_record(sidecar.read_bytes())
+    except OSError:
+        return None
+    return fields if fields.keys() >= {RECORD, *keys} else None

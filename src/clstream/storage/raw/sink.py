@@ -1,57 +1,41 @@
 """This module writes raw files, each with its description beside it."""
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from clstream import system
-from clstream.errors import InputError
-from clstream.storage.io.raw import RawLayout
 from clstream.storage.io.samples import sampled_checksum
 from clstream.storage.output import permissions
-from clstream.storage.output.base import ChunkTable, Destination, FileSink, Part, holds_data
+from clstream.storage.output.base import ChunkTable, holds_data
 from clstream.storage.output.disk import descriptor, reserve
-from clstream.storage.output.flat import FlatPart
-from clstream.storage.output.provenance import RECORD, Provenance
-from clstream.storage.raw.description import description_path, read_description
+from clstream.storage.output.flat import FlatDestination
+from clstream.storage.output.provenance import RECORD, Provenance, sidecar_path
+from clstream.storage.output.sidecar import SidecarSink
+from clstream.storage.raw.description import read_description
 from clstream.units import KIB
 
 _SAMPLES, _SAMPLE_BYTES = 64, 4 * KIB
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class RawSink(FileSink):
+class RawSink(SidecarSink):
     """This sink is a raw file and its description."""
 
-    @property
-    def footprint(self) -> list[Path]:
-        return [self.path, description_path(self.path)]
-
     def found(self, provenance: Provenance) -> bool | None:
-        beside, described = description_path(self.path), read_description(self.path)
-        if described is None and os.path.lexists(beside):
-            raise InputError(
-                f"{self.name} keeps its description in {beside}, which is some other file. Move "
-                "that file, or choose another name."
-            )
-        is_ours = described is not None and provenance.matches(json.dumps(described[RECORD]))
+        is_ours = self.is_same_job(described := read_description(self.path), provenance)
         if not holds_data(self.path):
             return (is_ours and not self.nbytes and self.path.exists()) or None
         # Another program may have replaced the data, and left the description as it was.
         return is_ours and (described or {}).get("samples") == _samples(self.path)
 
-    def occupant(self) -> str:
-        beside = description_path(self.path)
-        return f"{self.name} with {beside.name}" if beside.exists() else self.name
-
     def destination(self, provenances: Mapping[Any, Provenance]) -> "RawDestination":
         return RawDestination(self.path, provenances)
 
 
-class RawDestination(Destination[RawSink]):
+class RawDestination(FlatDestination[RawSink]):
     """The data is built in the partial, and its description in `assembled`."""
 
     # A partial has no header, but it is empty until the journal describes it.
@@ -63,9 +47,6 @@ class RawDestination(Destination[RawSink]):
             system.resize(file.fileno(), sink.nbytes)
         reserve(self.partial, 0, sink.nbytes)
         return {sink: 0}
-
-    def part(self, sink: RawSink, address: int, attempt: str) -> Part:
-        return FlatPart(self.partial, RawLayout(address, sink.shape, sink.dtype))
 
     def seal(
         self,
@@ -88,7 +69,7 @@ class RawDestination(Destination[RawSink]):
         if self.path.exists():
             permissions.inherit(self.path, sealed)
             self.path.unlink()
-        self._description.replace(description_path(self.path))
+        self._description.replace(sidecar_path(self.path))
         super().publish(sealed, sync)
 
 

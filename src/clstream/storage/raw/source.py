@@ -13,7 +13,8 @@ from clstream.storage.io.file_source import FlatSource
 from clstream.storage.io.raw import RawLayout
 from clstream.storage.io.versions import FileVersion, token_of
 from clstream.storage.locations import Location
-from clstream.storage.raw.description import description_path, read_description
+from clstream.storage.output.provenance import sidecar_path
+from clstream.storage.raw.description import read_description
 from clstream.units import show_shape
 
 
@@ -21,7 +22,7 @@ def raw_source(where: Location) -> FlatSource:
     file, layout = FileVersion.of(where.path), _layout(where)
     if file.size != layout.offset + layout.nbytes:
         raise _misfit(where, file.size, layout)
-    beside = () if where.settings.given else (description_path(where.real_path),)
+    beside = () if where.settings.given else (sidecar_path(where.real_path),)
     return FlatSource(
         name=str(where),
         shape=layout.shape,

@@ -14,15 +14,14 @@ from clstream.errors import InputError
 from clstream.graph.regions import Shape
 from clstream.storage.codecs.pipeline import Pipeline
 from clstream.storage.extras import require
-from clstream.storage.io.raw import RawLayout
-from clstream.storage.io.samples import Extent, between
 from clstream.storage.output.base import ChunkTable, Destination, FileSink, Part, holds_data
 from clstream.storage.output.chunking import Chunking
 from clstream.storage.output.disk import reserve
-from clstream.storage.output.flat import FlatPart
+from clstream.storage.output.flat import FlatDestination
 from clstream.storage.output.provenance import RECORD, Provenance
 from clstream.storage.output.settings import OutputSettings, default_chunks
 from clstream.storage.output.spool import SpoolPart, check_chunk_table, spooled
+from clstream.storage.tiff import Tiff
 from clstream.storage.tiff.description import Description, described
 from clstream.storage.tiff.images import RECORD_TAG
 from clstream.units import GIB, KIB, show_bytes, show_shape
@@ -48,22 +47,16 @@ class TiffSink(FileSink):
         return (CompressedStack if self.unit else FlatStack)(self.path, provenances)
 
 
-class FlatStack(Destination[TiffSink]):
+class FlatStack(FlatDestination[TiffSink]):
     """Uncompressed pages lie one after the other, like any flat array."""
 
-    signatures = (b"II*\0", b"II+\0", b"MM\0*", b"MM\0+")
+    signatures = Tiff.signatures
 
     def create(self, attempt: str) -> dict[TiffSink, int]:
         ((sink, provenance),) = self.provenances.items()
         address, _ = write_tiff(self.partial, None, sink.description, provenance, returnoffset=True)
         reserve(self.partial, address, sink.nbytes)
         return {sink: address}
-
-    def structure(self, addresses: Mapping[TiffSink, int], size: int) -> list[Extent]:
-        return between([(address, sink.nbytes) for sink, address in addresses.items()], size)
-
-    def part(self, sink: TiffSink, address: int, attempt: str) -> Part:
-        return FlatPart(self.partial, RawLayout(address, sink.shape, sink.dtype))
 
 
 class CompressedStack(Destination[TiffSink]):

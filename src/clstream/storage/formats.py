@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from clstream.errors import UnsupportedError
 from clstream.graph.io import Sink, Source
+from clstream.storage.entries import Entry
 from clstream.storage.locations import Location
-from clstream.storage.metadata import Entry
 
 if TYPE_CHECKING:
     from clstream.storage.output.settings import OutputSettings

@@ -9,8 +9,9 @@ import numpy as np
 from clstream.errors import ClstreamWarning, InputError
 from clstream.graph.axis_text import show_axes
 from clstream.graph.regions import Shape
+from clstream.storage.entries import Entry
 from clstream.storage.locations import Location, is_url, parse_location
-from clstream.storage.metadata import Entry, checked_dtype
+from clstream.storage.metadata import checked_dtype
 from clstream.storage.patterns import matching
 from clstream.storage.registry import input_format
 from clstream.storage.series import is_series

@@ -1,12 +1,12 @@
 """What every format says about an array, in one form: its type, packing and coordinates."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from clstream.errors import InputError, UnsupportedError, suggestion
+from clstream.errors import UnsupportedError
 from clstream.graph.dims import Dimension
 from clstream.graph.packing import MISSING, SCALING, VALID_RANGE
 from clstream.graph.regions import MAX_AXES, Shape
@@ -21,21 +21,6 @@ _KINDS = {"S": "strings", "U": "strings", "T": "strings", "O": "strings or objec
 _KINDS |= {"V": "compound records", "M": "dates", "m": "durations"}
 # Coordinates are held in memory.
 _MOST_COORDINATES = 1 << 24
-_MOST_LISTED = 12
-
-
-class Entry(NamedTuple):
-    """An Entry describes an array in a file, whether or not clstream can read it."""
-
-    inner: str | None
-    shape: Shape | None = None
-    dtype: np.dtype[Any] | None = None
-    chunks: Shape | None = None
-    compression: str = ""
-    is_coordinate: bool = False
-    """Whether it only describes other arrays."""
-    problem: str = ""
-    """Why it cannot be described, if so."""
 
 
 def checked_dtype(name: str, shape: Shape, dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -100,40 +85,6 @@ def helper_names(attrs: Mapping[str, Any]) -> list[str]:
     return [
         word for key in _HELPER_LISTS if key in attrs for word in str(plain(attrs[key])).split()
     ]
-
-
-def only_array(where: str, entries: Collection[Entry]) -> str:
-    """Return the name of the one array that a location without a name can mean."""
-    names = candidates(entries)
-    if len(names) == 1:
-        return names[0]
-    if not names:
-        raise InputError(f"{where} holds no array.")
-    raise InputError(f"{where} holds {len(names)} arrays; name one after '::'.{_listing(names)}")
-
-
-def no_such_array(path: object, inner: str, entries: Collection[Entry]) -> InputError:
-    names = [str(entry.inner) for entry in entries]
-    # A name that is right but in the wrong group is nearer than any other spelling.
-    moved = [name for name in names if name.endswith(f"/{inner.rpartition('/')[2]}")]
-    hint = suggestion(inner, names) if len(moved) != 1 else f" Did you mean '{moved[0]}'?"
-    return InputError(f"{path} has no array '{inner}'.{hint}{_listing(candidates(entries))}")
-
-
-def candidates(entries: Iterable[Entry]) -> list[str]:
-    """List the arrays that a user might mean. Coordinates, text and single numbers come last."""
-    ranks: dict[str, tuple[bool, ...]] = {}
-    for entry in entries:
-        numeric = entry.dtype is None or entry.dtype.kind in "biufc"
-        ranks[str(entry.inner)] = (numeric, not entry.is_coordinate, entry.shape != ())
-    best = max(ranks.values(), default=())
-    return [name for name, rank in ranks.items() if rank == best]
-
-
-def _listing(names: list[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    rest = f" and {more} more, which `clstream inspect` lists" if more > 0 else ""
-    return f" It holds {', '.join(names[:_MOST_LISTED])}{rest}." if names else ""
 
 
 def _is_portable(value: Any) -> bool:

@@ -13,17 +13,16 @@ from clstream.graph.regions import Shape
 from clstream.storage.adapters.array_sink import array_dtype, array_sink
 from clstream.storage.locations import parse_location
 from clstream.storage.mistakes import refuse_bad_names, warn_of_placeholders
-from clstream.storage.output.provenance import RECORD
-from clstream.storage.output.settings import (
+from clstream.storage.output.arguments import (
     Lengths,
-    OutputSettings,
-    attrs_of,
-    compression_of,
-    count_of,
-    fill_of,
-    lengths_of,
-    storable,
+    parse_attrs,
+    parse_compression,
+    parse_count,
+    parse_fill,
+    parse_lengths,
 )
+from clstream.storage.output.provenance import RECORD
+from clstream.storage.output.settings import OutputSettings, storable
 from clstream.storage.registry import output_sink
 from clstream.storage.tiff import Frames
 
@@ -63,7 +62,7 @@ def make_sink(
                 "An open array has its own chunks and compression. Leave these settings out, "
                 "or give a location as the target."
             )
-        fill_of("The open array", fill_value, dtype)
+        parse_fill("The open array", fill_value, dtype)
         return array_sink(target, shape, dtype)
     where = parse_location(target)
     refuse_bad_names(where)
@@ -76,17 +75,17 @@ def make_sink(
         dtype=dtype,
         dims=tuple(dim if dim and dim.name else None for dim in dims),
         like_chunks=like_chunks,
-        chunks=lengths_of(name, "chunks", chunks, shape),
-        shards=lengths_of(name, "shards", shards, shape),
-        compression=compression_of(name, compression, level, shuffle),
-        fill_value=fill_of(name, fill_value, dtype),
+        chunks=parse_lengths(name, "chunks", chunks, shape),
+        shards=parse_lengths(name, "shards", shards, shape),
+        compression=parse_compression(name, compression, level, shuffle),
+        fill_value=parse_fill(name, fill_value, dtype),
         calibration=() if is_released else dims,
         own_attrs=storable({k: v for k, v in (own_attrs or {}).items() if k != RECORD}),
-        attrs=attrs_of(name, "attrs", attrs),
-        file_attrs=attrs_of(name, "file_attrs", file_attrs),
+        attrs=parse_attrs(name, "attrs", attrs),
+        file_attrs=parse_attrs(name, "file_attrs", file_attrs),
         ome_version=ome_version and str(ome_version),
-        pyramid_levels=count_of(name, "pyramid_levels", pyramid_levels, 1),
-        start=count_of(name, "start", start, 0),
+        pyramid_levels=parse_count(name, "pyramid_levels", pyramid_levels, 1),
+        start=parse_count(name, "start", start, 0),
         history=history or {},
         is_released=is_released,
     )

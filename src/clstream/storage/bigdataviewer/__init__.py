@@ -4,9 +4,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from clstream.graph.io import Source
+from clstream.storage.entries import Entry
 from clstream.storage.formats import Format
 from clstream.storage.locations import Location
-from clstream.storage.metadata import Entry
 
 
 class BigDataViewer(Format):

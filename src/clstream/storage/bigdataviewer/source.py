@@ -9,21 +9,18 @@ from clstream.errors import InputError
 from clstream.graph.dims import Dims
 from clstream.graph.io import Source
 from clstream.storage.bigdataviewer.description import Description, Setup, read_description
+from clstream.storage.entries import Entry, choose_entry
 from clstream.storage.hdf5.files import describing, root
 from clstream.storage.hdf5.volumes import joined_volumes
 from clstream.storage.image_axes import image_axis
 from clstream.storage.io.versions import FileVersion
 from clstream.storage.levels import coarser, parse_resolution
-from clstream.storage.metadata import Entry, no_such_array, only_array
 
 
 def bigdataviewer_source(path: Path, inner: str | None, resolution: Any) -> Source:
     version, described = FileVersion.of(path), read_description(path)
     images = {f"/{number}": setups for number, setups in enumerate(described.images)}
-    entries = [Entry(name) for name in images]
-    chosen = f"/{(inner or only_array(str(path), entries)).strip('/')}"
-    if chosen not in images:
-        raise no_such_array(path, chosen, entries)
+    chosen = choose_entry(path, inner, [Entry(name) for name in images])
     name = f"{path}::{chosen}" if inner else str(path)
     return _source(name, version, described, images[chosen], resolution)
 

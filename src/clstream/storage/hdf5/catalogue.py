@@ -8,10 +8,11 @@ from typing import Any
 import h5py
 
 from clstream.errors import InputError
+from clstream.storage.entries import Entry, no_such_array, only_array
 from clstream.storage.hdf5.dims import is_bare_dimension
 from clstream.storage.hdf5.files import DAMAGE, Found, describing, follow, root
 from clstream.storage.hdf5.filters import filter_names
-from clstream.storage.metadata import Entry, helper_names, no_such_array, only_array, plain
+from clstream.storage.metadata import helper_names, plain
 
 # The NeXus groups that lead to a signal: root, entry, subentry, data.
 _DEEPEST_DEFAULT = 8

@@ -2,10 +2,10 @@
 
 from clstream.errors import InputError
 from clstream.graph.io import Source
+from clstream.storage.entries import Entry
 from clstream.storage.formats import Format
 from clstream.storage.hdf5 import Hdf5
 from clstream.storage.locations import Location
-from clstream.storage.metadata import Entry
 
 
 class Imaris(Format):

@@ -14,6 +14,7 @@ from clstream.errors import InputError
 from clstream.graph.dims import Dimension
 from clstream.graph.io import Source
 from clstream.graph.regions import Shape
+from clstream.storage.entries import candidates
 from clstream.storage.hdf5.catalogue import hdf5_entries
 from clstream.storage.hdf5.conventions import imaris_size, text_of
 from clstream.storage.hdf5.files import describing, open_file, root
@@ -21,7 +22,6 @@ from clstream.storage.hdf5.volumes import joined_volumes
 from clstream.storage.image_axes import image_axis
 from clstream.storage.io.versions import FileVersion
 from clstream.storage.levels import coarser, parse_resolution
-from clstream.storage.metadata import candidates
 
 _FINEST = "DataSet/ResolutionLevel 0"
 _NO_NAME = "(name not specified)"

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from clstream.graph.io import Sink, Source
+from clstream.storage.entries import Entry
 from clstream.storage.formats import Format
 from clstream.storage.locations import Location
-from clstream.storage.metadata import Entry
 from clstream.storage.npy.source import npy_entries, npy_source
 
 if TYPE_CHECKING:

@@ -7,10 +7,11 @@ from tokenize import TokenError
 from numpy.lib import format as npy
 
 from clstream.errors import InputError
+from clstream.storage.entries import Entry
 from clstream.storage.io.file_source import FlatSource
 from clstream.storage.io.raw import RawLayout
 from clstream.storage.io.versions import FileVersion, token_of
-from clstream.storage.metadata import Entry, checked_dtype
+from clstream.storage.metadata import checked_dtype
 
 
 def npy_source(path: str | os.PathLike[str]) -> FlatSource:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from clstream.errors import InputError
 from clstream.graph.io import Sink, Source
+from clstream.storage.entries import Entry
 from clstream.storage.formats import Format
 from clstream.storage.locations import Location
-from clstream.storage.metadata import Entry
 from clstream.storage.patterns import is_pattern
 
 if TYPE_CHECKING:

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from clstream.errors import ClstreamWarning, InputError, UnsupportedError
 from clstream.graph.fingerprint import UNREVISED, Revision
+from clstream.storage.entries import Entry, choose_entry
 from clstream.storage.extras import require
 from clstream.storage.io.file_source import FileSource, FlatSource
 from clstream.storage.io.raw import RawLayout
 from clstream.storage.io.versions import FileVersion, token_of
-from clstream.storage.metadata import Entry, checked_dtype, no_such_array, only_array
+from clstream.storage.metadata import checked_dtype
 from clstream.storage.tiff import geo
 from clstream.storage.tiff.axes import dims_of
 from clstream.storage.tiff.images import Image, at_level, images_in, is_cut_off, truncated
@@ -45,10 +46,7 @@ def chosen_source(
     """Describe the image that `inner` names among those `found` in an open file."""
     if inner is None and len(found) == 1:
         return _source(str(path), version, at_level(str(path), found[0], resolution), 0, alone)
-    entries = _entries(found)
-    inner = f"/{(inner or only_array(str(path), entries)).strip('/')}"
-    if inner not in [entry.inner for entry in entries]:
-        raise no_such_array(path, inner, entries)
+    inner = choose_entry(path, inner, _entries(found))
     name, number = f"{path}::{inner}", int(inner[1:])
     return _source(name, version, at_level(name, found[number], resolution), number, alone)
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clstream.graph.io import Sink, Source
+from clstream.storage.entries import Entry
 from clstream.storage.formats import Format
 from clstream.storage.locations import Location
-from clstream.storage.metadata import Entry
 
 if TYPE_CHECKING:
     from clstream.storage.output.settings import OutputSettings

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from clstream.errors import ClstreamWarning, InputError
+from clstream.storage.entries import Entry, only_array
 from clstream.storage.extras import require
 from clstream.storage.io.server import RequestError
 from clstream.storage.levels import parse_resolution
-from clstream.storage.metadata import Entry, helper_names, only_array
+from clstream.storage.metadata import helper_names
 from clstream.storage.zarr import ZARR_METADATA, multiscales, quirks
 from clstream.storage.zarr.remote_path import Folder, RemotePath
 

@@ -22,19 +22,13 @@ from clstream.graph.dims import Dimension, Dims
 from clstream.graph.io import Cache, Reader, Source, useful_threads
 from clstream.graph.regions import ceil_div, show_region, slices
 from clstream.storage.adapters.open_arrays import file_of
+from clstream.storage.entries import Entry, no_such_array
 from clstream.storage.extras import require
 from clstream.storage.io.diced import DicedChunks
 from clstream.storage.io.readers import ChunkReader, Index, chunk_region, regular_edges
 from clstream.storage.io.server import RefusedError, RequestError
 from clstream.storage.io.versions import FileVersion, OpenFiles, changed, size_and_time, token_of
-from clstream.storage.metadata import (
-    Entry,
-    checked_dtype,
-    description,
-    dimension,
-    no_such_array,
-    packing,
-)
+from clstream.storage.metadata import checked_dtype, description, dimension, packing
 from clstream.storage.zarr import ZARR_METADATA, multiscales, quirks
 from clstream.storage.zarr.catalogue import (
     array_in,

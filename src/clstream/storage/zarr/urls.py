@@ -5,9 +5,9 @@ from urllib.parse import unquote
 
 from clstream.errors import InputError, UnsupportedError
 from clstream.graph.io import Source
+from clstream.storage.entries import Entry
 from clstream.storage.io.server import Server
 from clstream.storage.locations import SEPARATOR, ReadSettings, without_secrets
-from clstream.storage.metadata import Entry
 from clstream.storage.zarr.catalogue import open_node
 from clstream.storage.zarr.remote_path import RemotePath
 from clstream.storage.zarr.source import zarr_entries, zarr_source

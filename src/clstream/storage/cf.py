@@ -33,10 +33,10 @@ def with_auxiliaries(dims: Dims, shape: Shape, attrs: Mapping[str, Any], find: F
     """Return the dimensions with the variables that the array and its coordinates name."""
     lengths = {dim.name: length for dim, length in zip(dims, shape, strict=True) if dim}
     places = [dim.name for dim in dims if dim and not (dim.name == "time" or is_time(dim))]
-    variables = list(_named(attrs, ARRAY_ROLES, None, lengths, find, tuple(places[-2:])))
+    variables = list(_find_named(attrs, ARRAY_ROLES, None, lengths, find, tuple(places[-2:])))
     owners: list[Dimension | Variable] = [*filter(None, dims), *variables]
     for owner in owners:
-        variables += _named(owner.attrs, BOUNDS_ROLES, owner.name, lengths, find)
+        variables += _find_named(owner.attrs, BOUNDS_ROLES, owner.name, lengths, find)
 
     def tied(name: str) -> tuple[Auxiliary, ...]:
         own = (variable for variable in variables if name in (variable.needs or lengths))
@@ -45,11 +45,11 @@ def with_auxiliaries(dims: Dims, shape: Shape, attrs: Mapping[str, Any], find: F
     return tuple(dim and replace(dim, auxiliaries=tied(dim.name)) for dim in dims)
 
 
-def _only_value(load: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+def _load_only_value(load: Callable[[], NDArray[Any]]) -> NDArray[Any]:
     return load().reshape(())
 
 
-def _named(
+def _find_named(
     attrs: Mapping[str, Any],
     roles: tuple[str, ...],
     owner: str | None,
@@ -67,7 +67,7 @@ def _named(
             if role == "grid_mapping" and stored.lengths:
                 if max(stored.lengths.values()) > 1:
                     continue
-                stored = Stored({}, stored.attrs, partial(_only_value, stored.load))
+                stored = Stored({}, stored.attrs, partial(_load_only_value, stored.load))
             if any(stored.lengths[axis] != lengths[axis] for axis in shared):
                 continue
             yield Variable(

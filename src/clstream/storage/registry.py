@@ -45,7 +45,7 @@ def input_format(where: Location) -> Format:
                 head = stream.read(HEAD_BYTES)
         for found in FORMATS:
             if found.reads(where, head):
-                return _checked(found, where)
+                return _check_inner(found, where)
         raise unknown_input(path, head, FORMATS)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
@@ -55,7 +55,7 @@ def output_sink(where: Location, settings: "OutputSettings") -> Sink:
     """Describe an output in the format that its location names."""
     for found in FORMATS:
         if found.writes(where):
-            return _checked(found, where).sink(where, settings)
+            return _check_inner(found, where).sink(where, settings)
     raise unknown_output(where, list(_alternatives(where, settings)))
 
 
@@ -69,7 +69,7 @@ def _alternatives(where: Location, settings: "OutputSettings") -> Iterator[str]:
             yield location
 
 
-def _checked(found: Format, where: Location) -> Format:
+def _check_inner(found: Format, where: Location) -> Format:
     if where.inner is not None and not found.has_names:
         raise InputError(f"{where.path} holds one unnamed array. Leave out '::{where.inner}'.")
     return found

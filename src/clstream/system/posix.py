@@ -57,19 +57,19 @@ def try_lock(fd: int, *, shared: bool = False) -> bool:
     On a file system without locks nobody can hold one, so the answer is True.
     """
     try:
-        _succeeds(fcntl.flock, fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        _try_call(fcntl.flock, fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):  # SMB gives the second.
         return False
     return True
 
 
 def unlock(fd: int) -> None:
-    _succeeds(fcntl.flock, fd, fcntl.LOCK_UN)
+    _try_call(fcntl.flock, fd, fcntl.LOCK_UN)
 
 
 def has_locks(fd: int) -> bool:
     """Whether the file system offers `try_lock`. The caller must not hold the lock yet."""
-    return _succeeds(fcntl.flock, fd, fcntl.LOCK_UN)
+    return _try_call(fcntl.flock, fd, fcntl.LOCK_UN)
 
 
 @contextmanager
@@ -79,7 +79,7 @@ def taking_turns(fd: int) -> Iterator[bool]:
     The value is False if the file system has no locks, so that nobody was waited for.
     """
     by_byte = _lock_byte(fd, fcntl.F_WRLCK, _TURN_BYTE)
-    is_locked = by_byte or _succeeds(fcntl.flock, fd, fcntl.LOCK_EX)
+    is_locked = by_byte or _try_call(fcntl.flock, fd, fcntl.LOCK_EX)
     try:
         yield is_locked
     finally:
@@ -111,14 +111,14 @@ def _lock_byte(fd: int, kind: int, offset: int) -> bool:
     # This kind of lock belongs to the descriptor. One from `lockf` belongs to the whole process.
     request = struct.pack("hhqqi0q", kind, os.SEEK_SET, offset, 1, 0)
     try:
-        return _succeeds(fcntl.fcntl, fd, fcntl.F_OFD_SETLKW, request)
+        return _try_call(fcntl.fcntl, fd, fcntl.F_OFD_SETLKW, request)
     except OSError as error:
         if error.errno == errno.EINVAL:  # Some sandboxes do not know the command.
             return False
         raise
 
 
-def _succeeds(call: Any, *arguments: Any) -> bool:
+def _try_call(call: Any, *arguments: Any) -> bool:
     """Make a call, and return False if the file system does not offer it."""
     try:
         call(*arguments)
@@ -198,7 +198,7 @@ def resize(fd: int, size: int) -> None:
 def allocate(fd: int, offset: int, size: int) -> None:
     """Set disk space aside for a part of a file, if the file system can do that."""
     if sys.platform == "linux":
-        _succeeds(_fallocate, fd, offset, size)
+        _try_call(_fallocate, fd, offset, size)
 
 
 def _fallocate(fd: int, offset: int, size: int) -> None:
@@ -218,7 +218,7 @@ def start_writeback(fd: int, offset: int, size: int) -> None:
 def sync(fd: int) -> None:
     """Force a file's contents to disk."""
     # On macOS, `fsync` leaves the data in the drive's own cache.
-    if sys.platform != "darwin" or not _succeeds(fcntl.fcntl, fd, fcntl.F_FULLFSYNC):
+    if sys.platform != "darwin" or not _try_call(fcntl.fcntl, fd, fcntl.F_FULLFSYNC):
         os.fsync(fd)
 
 

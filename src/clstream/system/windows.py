@@ -50,7 +50,7 @@ class _Position(ctypes.Structure):
     _fields_ = (("private", LPVOID * 2), ("offset", ctypes.c_uint64), ("event", HANDLE))
 
 
-def _function(library: str, name: str, *arguments: Any, returns: Any = BOOL) -> Any:
+def _load_function(library: str, name: str, *arguments: Any, returns: Any = BOOL) -> Any:
     """Return a function of Windows that raises an `OSError` when it fails."""
 
     def checked(result: Any, *_: Any) -> Any:
@@ -63,21 +63,23 @@ def _function(library: str, name: str, *arguments: Any, returns: Any = BOOL) -> 
     return function
 
 
-_create_file = _function(
+_create_file = _load_function(
     "kernel32", "CreateFileW", LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE, returns=HANDLE
 )
-_close_handle = _function("kernel32", "CloseHandle", HANDLE)
-_read_file = _function("kernel32", "ReadFile", HANDLE, LPVOID, DWORD, LPVOID, LPVOID)
-_write_file = _function("kernel32", "WriteFile", HANDLE, LPVOID, DWORD, LPVOID, LPVOID)
-_lock_file = _function("kernel32", "LockFileEx", HANDLE, DWORD, DWORD, DWORD, DWORD, LPVOID)
-_unlock_file = _function("kernel32", "UnlockFileEx", HANDLE, DWORD, DWORD, DWORD, LPVOID)
-_get_info = _function("kernel32", "GetFileInformationByHandleEx", HANDLE, DWORD, LPVOID, DWORD)
-_set_info = _function("kernel32", "SetFileInformationByHandle", HANDLE, DWORD, LPVOID, DWORD)
-_get_security = _function("advapi32", "GetFileSecurityW", LPCWSTR, DWORD, LPVOID, DWORD, LPVOID)
-_set_security = _function("advapi32", "SetFileSecurityW", LPCWSTR, DWORD, LPVOID)
+_close_handle = _load_function("kernel32", "CloseHandle", HANDLE)
+_read_file = _load_function("kernel32", "ReadFile", HANDLE, LPVOID, DWORD, LPVOID, LPVOID)
+_write_file = _load_function("kernel32", "WriteFile", HANDLE, LPVOID, DWORD, LPVOID, LPVOID)
+_lock_file = _load_function("kernel32", "LockFileEx", HANDLE, DWORD, DWORD, DWORD, DWORD, LPVOID)
+_unlock_file = _load_function("kernel32", "UnlockFileEx", HANDLE, DWORD, DWORD, DWORD, LPVOID)
+_get_info = _load_function("kernel32", "GetFileInformationByHandleEx", HANDLE, DWORD, LPVOID, DWORD)
+_set_info = _load_function("kernel32", "SetFileInformationByHandle", HANDLE, DWORD, LPVOID, DWORD)
+_get_security = _load_function(
+    "advapi32", "GetFileSecurityW", LPCWSTR, DWORD, LPVOID, DWORD, LPVOID
+)
+_set_security = _load_function("advapi32", "SetFileSecurityW", LPCWSTR, DWORD, LPVOID)
 
 
-def _handle(path: str | Path, access: int, creation: int = _OPEN_EXISTING) -> int:
+def _open_handle(path: str | Path, access: int, creation: int = _OPEN_EXISTING) -> int:
     try:
         return int(_create_file(str(path), access, _SHARE_READ_WRITE_DELETE, None, creation, 0, 0))
     except OSError as error:
@@ -88,7 +90,7 @@ def _handle(path: str | Path, access: int, creation: int = _OPEN_EXISTING) -> in
 def open_file(path: str | Path, flags: int) -> int:
     """Unlike with `os.open`, line ends stay as they are, and the open file can be removed."""
     access = _ACCESS[flags & (os.O_WRONLY | os.O_RDWR)]
-    handle = _handle(path, access, _CREATION[flags & (os.O_CREAT | os.O_EXCL)])
+    handle = _open_handle(path, access, _CREATION[flags & (os.O_CREAT | os.O_EXCL)])
     return msvcrt.open_osfhandle(handle, flags & os.O_APPEND | os.O_NOINHERIT)
 
 
@@ -232,7 +234,7 @@ def sync_tree(path: Path) -> None:
 
 def change_time(path: str | Path, status: os.stat_result) -> int:
     """The status has the time of creation in its place, so the file itself is asked."""
-    handle, times = _handle(path, _READ_ATTRIBUTES), (ctypes.c_int64 * 5)()
+    handle, times = _open_handle(path, _READ_ATTRIBUTES), (ctypes.c_int64 * 5)()
     try:
         _get_info(handle, _BASIC_INFO, times, sizeof(times))
     finally:
@@ -278,7 +280,7 @@ def open_files() -> dict[tuple[int, int], bool]:
 
 def is_held_open(path: Path) -> bool:
     try:
-        _close_handle(_handle(path, _DELETE))
+        _close_handle(_open_handle(path, _DELETE))
     except OSError as error:
         return error.winerror == _SHARING_VIOLATION
     return False

@@ -48,14 +48,14 @@ class _LocalGraph:
         self._results: LRUCache[Any] = LRUCache(capacity, sizeof)
 
     def block(self, index: Index) -> Any:
-        return self._computed(self._outputs[index], 0)
+        return self._compute(self._outputs[index], 0)
 
-    def _computed(self, key: Any, depth: int) -> Any:
+    def _compute(self, key: Any, depth: int) -> Any:
         tasks, shared = self._tasks(key, self._shared)
         if len(shared) > _MOST_SHARED or depth == _DEEPEST_SHARED:
             tasks, shared = self._tasks(key, set())
         for need in shared:
-            result = self._results.get(need, partial(self._computed, need, depth + 1))
+            result = self._results.get(need, partial(self._compute, need, depth + 1))
             tasks[need] = (literal(result),)
         return (get_threaded if len(tasks) > 8 * _MOST_SHARED else get_sync)(tasks, key)
 

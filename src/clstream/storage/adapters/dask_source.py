@@ -29,10 +29,10 @@ class DaskSource(Source):
         # Empty blocks hold nothing to read.
         numbers = [[n for n, size in enumerate(sizes) if size] for sizes in self.array.chunks]
         edges = tuple([0, *accumulate(filter(None, sizes))] for sizes in self.array.chunks)
-        decode = partial(self._block, block_getter(self.array, self.chunk_bytes), numbers)
+        decode = partial(self._compute_block, block_getter(self.array, self.chunk_bytes), numbers)
         return nullcontext(ChunkReader(cache, self.token, edges, decode))
 
-    def _block(
+    def _compute_block(
         self, compute: Callable[[Index], Any], numbers: list[list[int]], place: Index
     ) -> NDArray[Any]:
         index = tuple(map(list.__getitem__, numbers, place))

@@ -74,7 +74,7 @@ def file_of(array: Any) -> Path | None:
     return None
 
 
-def overlap(first: Any, second: Any) -> bool:
+def shares_data(first: Any, second: Any) -> bool:
     """Tell whether writing to one open array would change the other, even if it has no file."""
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
         return np.shares_memory(first, second)

@@ -37,17 +37,17 @@ class VariableSource(Source):
 
     def open(self, cache: Cache) -> AbstractContextManager[Reader]:
         if (chunks := self.chunks) is None:
-            return nullcontext(SliceReader(self._values))
+            return nullcontext(SliceReader(self._read))
         return nullcontext(
             ChunkReader(
                 cache,
                 self.token,
                 regular_edges(self.shape, chunks),
-                lambda place: self._values(chunk_region(place, self.shape, chunks)),
+                lambda place: self._read(chunk_region(place, self.shape, chunks)),
             )
         )
 
-    def _values(self, region: Region) -> NDArray[Any]:
+    def _read(self, region: Region) -> NDArray[Any]:
         return np.asarray(self.array[slices(region)].values, self.dtype)
 
 
@@ -74,13 +74,13 @@ def dims_of(array: Any) -> Dims:
 
 
 def _variable(array: Any, name: str) -> Stored | None:
-    values = _encoded(array.coords[name].variable) if name in array.coords else None
+    values = _encode(array.coords[name].variable) if name in array.coords else None
     if values is None or values.dtype.kind not in "biufUS" or len(values.sizes) < values.ndim:
         return None
     return Stored(dict(values.sizes), description(values.attrs), partial(np.asarray, values))
 
 
-def _encoded(values: Any) -> Any:
+def _encode(values: Any) -> Any:
     """Dates become numbers with units, as they are in a file. Return None if they cannot."""
     if values.dtype.kind not in "mMO":
         return values
@@ -128,7 +128,7 @@ def _source_of_values(name: str, array: Any, largest_copied: int) -> Source:
 
 
 def _dimension(array: Any, axis: Any) -> Dimension:
-    values = _encoded(array.coords[axis].variable) if axis in array.coords else None
+    values = _encode(array.coords[axis].variable) if axis in array.coords else None
     if values is None:
         return Dimension(str(axis))
     return dimension(str(axis), array.sizes[axis], values.values, values.attrs)

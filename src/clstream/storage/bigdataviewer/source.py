@@ -10,7 +10,7 @@ from clstream.graph.dims import Dims
 from clstream.graph.io import Source
 from clstream.storage.bigdataviewer.description import Description, Setup, read_description
 from clstream.storage.entries import Entry, choose_entry
-from clstream.storage.hdf5.files import describing, root
+from clstream.storage.hdf5.files import describing, open_root
 from clstream.storage.hdf5.volumes import joined_volumes
 from clstream.storage.image_axes import image_axis
 from clstream.storage.io.versions import FileVersion
@@ -42,7 +42,7 @@ def _source(
         raise InputError(f"{name} keeps its data in {described.data}, which is missing.")
     versions = version, FileVersion.of(described.data)
     with ExitStack() as stack, describing(described.data):
-        top = root(described.data, stack)
+        top = open_root(described.data, stack)
         pyramids = [top.item[f"s{setup.number:02}/resolutions"][()].tolist() for setup in setups]
         level = parse_resolution(name, resolution, min(map(len, pyramids)))
         datasets = [

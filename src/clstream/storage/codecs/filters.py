@@ -39,7 +39,7 @@ def room_for(size: int) -> int:
 
 def gzip_decode(data: Bytes, settings: Settings, out: Bytes, as_file: bool = False) -> Bytes:
     decode = _library().gzip_decode if as_file else _library().deflate_decode
-    return _filled(decode(data, out=out), out)
+    return _check_full(decode(data, out=out), out)
 
 
 def gzip_encode(data: Bytes, settings: Settings, out: Bytes, as_file: bool = False) -> Bytes:
@@ -107,11 +107,11 @@ def crc32c_encode(data: bytes) -> bytes:
 
 
 def lzf_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
-    return _filled(_library().lzf_decode(data, out=out), out)
+    return _check_full(_library().lzf_decode(data, out=out), out)
 
 
 def zstd_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
-    return _filled(_library().zstd_decode(data, out=out), out)
+    return _check_full(_library().zstd_decode(data, out=out), out)
 
 
 def zstd_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
@@ -124,7 +124,7 @@ def blosc_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     # Blosc trusts the stored length in its header.
     if int.from_bytes(data.data[12:16], "little") > len(data):
         raise CutShortError("it is cut short")
-    return _filled(_library().blosc_decode(data, numthreads=1, out=out), out)
+    return _check_full(_library().blosc_decode(data, numthreads=1, out=out), out)
 
 
 def blosc_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
@@ -144,12 +144,12 @@ def blosc_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
 
 def lz4_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     list(_blocks(data, _block_size(data, len(out)), len(out)))
-    return _filled(_library().lz4h5_decode(data, out=out), out)
+    return _check_full(_library().lz4h5_decode(data, out=out), out)
 
 
 def sized_lz4_decode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
     """Decode Zarr's form of LZ4, which is one block after its size."""
-    return _filled(_library().lz4_decode(data, header=True, out=out), out)
+    return _check_full(_library().lz4_decode(data, header=True, out=out), out)
 
 
 def lz4_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
@@ -199,19 +199,19 @@ def _bitshuffle_decompress(
     blocks = list(_blocks(data, block, len(body)))
     if compressor == _BITSHUFFLE_ZSTD and blocks:
         frames = b"".join([data.data[start : start + length] for start, length, _ in blocks])
-        _filled(library.zstd_decode(frames, out=body), body)
+        _check_full(library.zstd_decode(frames, out=body), body)
     elif any(length == size for _, length, size in blocks):
         # The LZ4 filter's decoder would take these for uncompressed.
         for index, (start, length, size) in enumerate(blocks):
             part = body[index * block :][:size]
-            _filled(library.lz4_decode(data[start : start + length], out=part), part)
+            _check_full(library.lz4_decode(data[start : start + length], out=part), part)
     elif blocks:
         framed = data[: len(data) - tail]
         if tail:
             framed = np.concatenate(
                 [_bytes(_HEADER.pack(len(body), block)), framed[_HEADER.size :]]
             )
-        _filled(library.lz4h5_decode(framed, out=body), body)
+        _check_full(library.lz4h5_decode(framed, out=body), body)
     bits[len(body) :] = data[len(data) - tail :]
     return bits
 
@@ -233,7 +233,7 @@ def _blocks(data: Bytes, block: int, total: int) -> Iterator[tuple[int, int, int
         yield start, at - start, block if done + block <= total else total - done
 
 
-def _filled(decoded: Any, out: Bytes) -> Bytes:
+def _check_full(decoded: Any, out: Bytes) -> Bytes:
     if len(decoded) != len(out):
         raise SizeError(f"it holds {len(decoded)} bytes instead of {len(out)}")
     return out

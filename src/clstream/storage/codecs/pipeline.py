@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from clstream.storage.codecs import filters
 from clstream.storage.codecs.filters import Settings, SizeError
 from clstream.storage.io.buffers import Bytes, temporary
-from clstream.storage.io.slabs import chunk_memory
+from clstream.storage.io.chunk_memory import chunk_memory
 
 if TYPE_CHECKING:
     import h5py

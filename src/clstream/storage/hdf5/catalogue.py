@@ -10,7 +10,7 @@ import h5py
 from clstream.errors import InputError
 from clstream.storage.entries import Entry, no_such_array, only_array
 from clstream.storage.hdf5.dims import is_bare_dimension
-from clstream.storage.hdf5.files import DAMAGE, Found, describing, follow, root
+from clstream.storage.hdf5.files import DAMAGE, Found, describing, follow, open_root
 from clstream.storage.hdf5.filters import filter_names
 from clstream.storage.metadata import helper_names, plain
 
@@ -22,7 +22,7 @@ _NOT_A_COORDINATE = "_nc4_non_coord_"
 
 def hdf5_entries(path: Path) -> list[Entry]:
     with ExitStack() as stack, describing(path):
-        return _entries(root(path, stack), "/")
+        return _entries(open_root(path, stack), "/")
 
 
 def choose(top: Found, path: Path, inner: str | None, stack: ExitStack) -> tuple[str, Found]:

@@ -12,7 +12,7 @@ from clstream.graph.auxiliaries import Companion, are_equal
 from clstream.graph.dims import Dimension
 from clstream.storage.cf import ARRAY_ROLES, BOUNDS_ROLES, REFERENCES
 from clstream.storage.hdf5.dims import values_of
-from clstream.storage.hdf5.scales import is_ours, mark_as_ours, scales_for, set_attrs, stored_form
+from clstream.storage.hdf5.scales import add_scales, is_ours, mark_as_ours, set_attrs, stored_form
 from clstream.storage.metadata import plain
 from clstream.storage.output.settings import storable
 
@@ -31,10 +31,10 @@ def add_companions(dataset: h5py.Dataset, companions: Sequence[Companion]) -> No
         if variable.owner and (owner is None or owner == dataset or variable.role in owner.attrs):
             continue
         scales = [
-            own[axis] if isinstance(axis, int) else _bare(dataset.parent, axis, length)
+            own[axis] if isinstance(axis, int) else _add_bare_scale(dataset.parent, axis, length)
             for axis, length in zip(companion.axes, companion.values.shape, strict=True)
         ]
-        written[variable.name] = stored = _stored(dataset.parent, companion, scales)
+        written[variable.name] = stored = _add_variable(dataset.parent, companion, scales)
         name = stored.name.rpartition("/")[2]
         if variable.owner:
             set_attrs(owner, {variable.role: name})
@@ -43,8 +43,8 @@ def add_companions(dataset: h5py.Dataset, companions: Sequence[Companion]) -> No
     set_attrs(dataset, {role: " ".join(words) for role, words in names.items()})
 
 
-def _bare(group: h5py.Group, name: str, length: int) -> h5py.Dataset:
-    return scales_for(group, (length,), (Dimension(name),))[0]
+def _add_bare_scale(group: h5py.Group, name: str, length: int) -> h5py.Dataset:
+    return add_scales(group, (length,), (Dimension(name),))[0]
 
 
 def _measure(companion: Companion) -> list[str]:
@@ -53,7 +53,9 @@ def _measure(companion: Companion) -> list[str]:
     return ["volume:" if "3" in str(companion.variable.attrs.get("units")) else "area:"]
 
 
-def _stored(group: h5py.Group, companion: Companion, scales: list[h5py.Dataset]) -> h5py.Dataset:
+def _add_variable(
+    group: h5py.Group, companion: Companion, scales: list[h5py.Dataset]
+) -> h5py.Dataset:
     """If its name is taken by other values, it becomes `lat_2` and so on."""
     attrs = {k: v for k, v in storable(companion.variable.attrs).items() if k not in REFERENCES}
     for number in count(1):

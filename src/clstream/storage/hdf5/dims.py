@@ -61,11 +61,11 @@ def _variable(group: h5py.Group, name: str) -> Stored | None:
             is_at_hand = dataset.nbytes <= _SMALL_VARIABLE or dataset.file.mode != "r"
             if is_at_hand or not path.is_file():
                 return Stored(lengths, description(dataset.attrs), values_of(dataset).copy)
-            return Stored(lengths, description(dataset.attrs), partial(_loaded, path, dataset.name))
+            return Stored(lengths, description(dataset.attrs), partial(_load, path, dataset.name))
     return None
 
 
-def _loaded(path: Path, inner: str) -> NDArray[Any]:
+def _load(path: Path, inner: str) -> NDArray[Any]:
     with describing(path), open_to_read(path) as file:
         return values_of(file[inner])
 

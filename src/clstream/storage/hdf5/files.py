@@ -59,7 +59,7 @@ def open_file(path: Path) -> h5py.File:
         raise InputError(f"{path} {cause}.") from error
 
 
-def root(path: Path, stack: ExitStack) -> Found:
+def open_root(path: Path, stack: ExitStack) -> Found:
     return Found(stack.enter_context(open_file(path)), (path.absolute(),))
 
 

@@ -48,17 +48,17 @@ def can_index(dataset: h5py.Dataset) -> bool:
 def chunk_index(name: str, token: str, handle: Handle) -> ChunkIndex:
     """Return the index of a dataset. A process lists it once, for all its passes and tasks."""
 
-    def listed() -> ChunkIndex:
+    def make_index() -> ChunkIndex:
         with handle() as dataset:
             try:
-                return _listed(dataset)
+                return _list_chunks(dataset)
             except DAMAGE as error:
                 raise JobError(f"{name}: its index of chunks is damaged: {error}.") from error
 
-    return _indexes.get(token, listed)
+    return _indexes.get(token, make_index)
 
 
-def _listed(dataset: h5py.Dataset) -> ChunkIndex:
+def _list_chunks(dataset: h5py.Dataset) -> ChunkIndex:
     chunks = np.array(dataset.chunks)
     index = np.zeros(_grid(dataset.shape, dataset.chunks), _RECORD)
     batch: list[Any] = []

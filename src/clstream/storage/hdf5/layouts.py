@@ -48,7 +48,7 @@ class DatasetSource(FileSource):
     def reader(self, files: OpenFiles, cache: Cache) -> Reader:
         files.use(*self.versions)
         file = self.versions[-1]
-        opener = partial(opened, file.path, self.inner, plugins=self.plugins)
+        opener = partial(open_dataset, file.path, self.inner, plugins=self.plugins)
         handle = partial(files.handle, file, self.inner, opener)
         if not self.indexed:
             return self.storage.library_reader(handle, cache, self.token)
@@ -59,7 +59,7 @@ class DatasetSource(FileSource):
 
 
 @contextmanager
-def opened(path: Path, inner: str, *, plugins: bool) -> Iterator[h5py.Dataset]:
+def open_dataset(path: Path, inner: str, *, plugins: bool) -> Iterator[h5py.Dataset]:
     """Open a dataset during a job, with the filters that it needs."""
     with ExitStack() as stack:
         try:
@@ -79,11 +79,11 @@ def stored_source(name: str, found: Found) -> FileSource:
     as_numpy = _is_stored_as_numpy(dataset)
     nbytes = prod(storage.shape) * storage.dtype.itemsize
     if dataset.external:
-        return _external(storage, dataset, versions, as_numpy)
+        return _external_source(storage, dataset, versions, as_numpy)
     offset = dataset.id.get_offset()
     # Behind a user block, a dataset that was never written has an offset too.
     if as_numpy and offset is not None and dataset.id.get_storage_size() == nbytes:
-        return _flat(storage, dataset, versions, offset)
+        return _flat_source(storage, dataset, versions, offset)
     if not (storage.pipeline and can_index(dataset)):
         route = library_route(storage, dataset, "" if as_numpy else "it has an unusual type")
         return DatasetSource(
@@ -151,7 +151,7 @@ def library_route(storage: Storage, dataset: h5py.Dataset, reason: str) -> str:
     return f"through h5py ({reason or codecs})" if reason or codecs else "through h5py"
 
 
-def _flat(
+def _flat_source(
     storage: Storage, dataset: h5py.Dataset, versions: tuple[FileVersion, ...], offset: int
 ) -> FlatSource:
     layout = RawLayout(offset, storage.shape, storage.dtype)
@@ -160,7 +160,7 @@ def _flat(
     )
 
 
-def _external(
+def _external_source(
     storage: Storage, dataset: h5py.Dataset, versions: tuple[FileVersion, ...], as_numpy: bool
 ) -> FileSource:
     """Make a source on data in raw files. Refuse a short file, where HDF5 would read zeros."""
@@ -180,7 +180,7 @@ def _external(
             )
         holders.append((FileVersion.of(path), offset))
     if as_numpy and len(holders) == 1:
-        return _flat(storage, dataset, (*versions, holders[0][0]), holders[0][1])
+        return _flat_source(storage, dataset, (*versions, holders[0][0]), holders[0][1])
     return DatasetSource(
         **described(storage, dataset, (*(version for version, _ in holders), *versions)),
         route="through h5py (external storage)",

@@ -12,7 +12,7 @@ from clstream.errors import InputError
 from clstream.storage.codecs import pipeline
 from clstream.storage.hdf5.companions import add_companions, companions_only_of, rename_companion
 from clstream.storage.hdf5.filters import register_for_writing
-from clstream.storage.hdf5.scales import is_ours, scales_for, set_attrs
+from clstream.storage.hdf5.scales import add_scales, is_ours, set_attrs
 from clstream.storage.metadata import description
 from clstream.storage.output.base import FileSink
 from clstream.storage.output.provenance import RECORD, Provenance
@@ -146,7 +146,7 @@ def describe(dataset: h5py.Dataset, sink: FileSink, provenance: Provenance) -> N
     set_attrs(dataset, attrs)
     set_attrs(dataset.file, settings.file_attrs or {})
     if any(settings.dims):
-        scales = scales_for(dataset.parent, sink.shape, settings.dims, settings.companions)
+        scales = add_scales(dataset.parent, sink.shape, settings.dims, settings.companions)
         for axis, scale in zip(dataset.dims, scales, strict=True):
             axis.attach_scale(scale)
         add_companions(dataset, settings.companions)

@@ -57,8 +57,8 @@ class Storage:
     def library_reader(self, handle: Handle, cache: Cache, key: str) -> Reader:
         """Make a reader that reads through h5py, but decodes chunks itself where it can."""
         if not self.chunks:
-            return SliceReader(partial(self._sliced, handle))
-        decode = partial(self._decoded, handle, partial(self._fetched, handle))
+            return SliceReader(partial(self._read_region, handle))
+        decode = partial(self._decode, handle, partial(self._fetch, handle))
         return ChunkReader(cache, key, regular_edges(self.shape, self.chunks), decode)
 
     def indexed_reader(
@@ -79,12 +79,12 @@ class Storage:
             cache,
             key,
             regular_edges(self.shape, self.chunks),
-            partial(self._decoded, handle, chunks.stored),
+            partial(self._decode, handle, chunks.stored),
             lambda place: None if offsets.item(place) else self.fill,
         )
         return DicedChunks(single, self.dicing, self.dtype, chunks.decode)
 
-    def _decoded(self, handle: Handle, stored: Stored, place: Index) -> NDArray[Any]:
+    def _decode(self, handle: Handle, stored: Stored, place: Index) -> NDArray[Any]:
         pipeline = self.pipeline
         if pipeline and (found := stored(place)):
             mask, data = found
@@ -98,17 +98,17 @@ class Storage:
                     plugins = any(number > FLETCHER32 for number, _ in pipeline.filters)
                     if plugins or isinstance(error, SizeError):
                         raise self.damaged(place, error) from error
-                    return self._library_chunk(handle, place, error)
-        return self._library_chunk(handle, place, None)
+                    return self._read_with_h5py(handle, place, error)
+        return self._read_with_h5py(handle, place, None)
 
-    def _library_chunk(self, handle: Handle, place: Index, cause: object) -> NDArray[Any]:
+    def _read_with_h5py(self, handle: Handle, place: Index, cause: object) -> NDArray[Any]:
         with handle() as dataset:
             try:
                 return np.asarray(dataset[slices(chunk_region(place, self.shape, self.chunks))])
             except DAMAGE as error:
                 raise self.damaged(place, cause or error) from error
 
-    def _fetched(self, handle: Handle, place: Index) -> tuple[int, bytes] | None:
+    def _fetch(self, handle: Handle, place: Index) -> tuple[int, bytes] | None:
         start = tuple(i * size for i, size in zip(place, self.chunks, strict=True))
         with handle() as dataset:
             try:
@@ -117,7 +117,7 @@ class Storage:
                 return None
         return found
 
-    def _sliced(self, handle: Handle, region: Region) -> NDArray[Any]:
+    def _read_region(self, handle: Handle, region: Region) -> NDArray[Any]:
         # Where the mappings of a virtual dataset overlap, HDF5 may leave its gaps unfilled.
         values = np.full(shape_of(region), self.fill, self.dtype)
         with handle() as dataset:

@@ -19,7 +19,7 @@ from clstream.storage.output.settings import LARGEST_ATTRIBUTE
 _MARK = f"{RECORD} {OUR_DIMENSION}".encode()
 
 
-def scales_for(
+def add_scales(
     group: h5py.Group, shape: Shape, dims: Dims, companions: Sequence[Companion] = ()
 ) -> list[h5py.Dataset]:
     """Return a scale for each axis. Those that the group lacks are made."""
@@ -34,7 +34,9 @@ def scales_for(
         return not (own and theirs and theirs in group) or are_equal(group[theirs][()], own.values)
 
     axes = named_axes(shape, dims, is_usable)
-    return [group[name] if name in group else _created(group, name, axes[name]) for name in axes]
+    return [
+        group[name] if name in group else _create_scale(group, name, axes[name]) for name in axes
+    ]
 
 
 def stored_form(values: NDArray[Any]) -> NDArray[Any]:
@@ -76,7 +78,7 @@ def _is_usable(group: h5py.Group, name: str, axis: Axis) -> bool:
     return axis.equals(Axis(dim, axis.length))
 
 
-def _created(group: h5py.Group, name: str, axis: Axis) -> h5py.Dataset:
+def _create_scale(group: h5py.Group, name: str, axis: Axis) -> h5py.Dataset:
     if axis.dim.coordinates is None:
         scale = group.create_dataset(name, (axis.length,), ">f4")
         scale.make_scale(f"{BARE_DIMENSION}.{axis.length:10}")

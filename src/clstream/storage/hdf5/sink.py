@@ -56,7 +56,7 @@ class Hdf5Sink(FileSink):
     def found(self, provenance: Provenance) -> bool | None:
         if not holds_data(self.path):
             return None
-        with _inspected(self.path) as file:
+        with _inspect(self.path) as file:
             dataset = objects.dataset_at(file, self)
             if dataset is None:
                 return None
@@ -66,7 +66,7 @@ class Hdf5Sink(FileSink):
     def damage(self) -> str:
         if self.unit is None:
             return ""
-        with _inspected(self.path) as file:
+        with _inspect(self.path) as file:
             try:
                 count = file[self.inner].id.get_num_chunks()
             except DAMAGE:
@@ -91,7 +91,7 @@ class Hdf5File(Destination[Hdf5Sink]):
         self.signatures = Hdf5.signatures
         self.warnings += filter(None, map(_unreadable_as_netcdf, provenances))
         if holds_data(path):
-            with _inspected(path) as file:
+            with _inspect(path) as file:
                 self.signatures += (head_of(path),) if file.userblock_size else ()
                 replaced = {f"/{sink.inner}" for sink in provenances}
                 if file.userblock_size or objects.holds_more(file, replaced):
@@ -100,14 +100,14 @@ class Hdf5File(Destination[Hdf5Sink]):
     def spare(self, read: Collection[Identity]) -> list[str]:
         if not holds_data(self.path):
             return []
-        with _inspected(self.path) as file:
+        with _inspect(self.path) as file:
             names = objects.dimensions_only_of(file, self.provenances)
         return [f"{self.path}::{name}" for name in names]
 
     def create(self, attempt: str) -> dict[Hdf5Sink, int]:
         extends = self.basis is not None and not self._joins_late
         addresses = {}
-        with self._copy(self.partial) if extends else _new(self.partial) as file:
+        with self._copy(self.partial) if extends else _create_file(self.partial) as file:
             for sink in self.provenances:
                 dataset = objects.create_dataset(file, sink)
                 if sink.unit:
@@ -207,7 +207,7 @@ class Hdf5File(Destination[Hdf5Sink]):
                 f"{self.path}: adding the finished data to a copy needs {show_bytes(needed)}, and "
                 f"{show_bytes(free)} is free. Free some space, then run the job again."
             )
-        with self._copy(assembled) if self._joins_late else _new(assembled) as file:
+        with self._copy(assembled) if self._joins_late else _create_file(assembled) as file:
             self.protect(assembled)
             for sink in self.provenances:
                 dataset = objects.create_dataset(file, sink)
@@ -227,7 +227,7 @@ class Hdf5File(Destination[Hdf5Sink]):
         """Copy the old file, and open the copy without the datasets that are to be replaced."""
         self.protect(path)
         shutil.copyfile(self.path, path)
-        with _opened_to_write(path, "r+") as file:
+        with _open_to_write(path, "r+") as file:
             for sink in self.provenances:
                 objects.remove_dataset(file, sink)
             yield file
@@ -292,14 +292,14 @@ def _unreadable_as_netcdf(sink: Hdf5Sink) -> str | None:
     )
 
 
-def _new(path: Path) -> AbstractContextManager[h5py.File]:
+def _create_file(path: Path) -> AbstractContextManager[h5py.File]:
     # Writes that start on a round address fill the page cache about a tenth faster.
     aligned = {"alignment_threshold": 64 * MIB, "alignment_interval": MIB}
-    return _opened_to_write(path, "x", libver="earliest", track_order=True, **aligned)
+    return _open_to_write(path, "x", libver="earliest", track_order=True, **aligned)
 
 
 @contextmanager
-def _opened_to_write(path: Path, mode: str, **settings: Any) -> Iterator[h5py.File]:
+def _open_to_write(path: Path, mode: str, **settings: Any) -> Iterator[h5py.File]:
     """h5py reports a write that fails on closing as a RuntimeError, with the cause in its text."""
     try:
         with h5py.File(path, mode, locking=False, **settings) as file:
@@ -311,7 +311,7 @@ def _opened_to_write(path: Path, mode: str, **settings: Any) -> Iterator[h5py.Fi
 
 
 @contextmanager
-def _inspected(path: Path) -> Iterator[h5py.File]:
+def _inspect(path: Path) -> Iterator[h5py.File]:
     try:
         with open_to_read(path) as file:
             yield file

@@ -18,8 +18,8 @@ from clstream.graph.regions import Region
 from clstream.storage.hdf5.catalogue import choose
 from clstream.storage.hdf5.conventions import with_meaning
 from clstream.storage.hdf5.dims import dims_of
-from clstream.storage.hdf5.files import Found, describing, follow, open_file, root
-from clstream.storage.hdf5.layouts import library_route, opened, storage_of
+from clstream.storage.hdf5.files import Found, describing, follow, open_file, open_root
+from clstream.storage.hdf5.layouts import library_route, open_dataset, storage_of
 from clstream.storage.hdf5.readers import Storage
 from clstream.storage.hdf5.virtual import dataset_source
 from clstream.storage.io.file_source import FileSource
@@ -28,7 +28,7 @@ from clstream.storage.metadata import checked_dtype
 
 def hdf5_source(path: Path, inner: str | None) -> Source:
     with ExitStack() as stack, describing(path):
-        top = root(path, stack)
+        top = open_root(path, stack)
         chosen, found = choose(top, path, inner, stack)
         source = _source_of(found, top, path, chosen, stack)
         named = follow(top, inner or "", stack).item
@@ -55,7 +55,7 @@ def open_dataset_source(dataset: h5py.Dataset) -> Source:
     on_disk = inner and _is_at(file, path)
     if on_disk and file.mode == "r" and _can_reopen(path):
         with ExitStack() as stack, describing(path):
-            top = root(path, stack)
+            top = open_root(path, stack)
             return _source_of(follow(top, inner, stack), top, path, inner, stack)
     name = f"{path}::{inner}" if on_disk else f"h5py.Dataset {inner or ''}".strip()
     with describing(name):
@@ -81,17 +81,17 @@ class LiveSource(Source):
 
     @contextmanager
     def open(self, cache: Cache) -> Iterator[Reader]:
-        with self._opened() as dataset:
+        with self._open_dataset() as dataset:
             if (dataset.shape, dataset.dtype) != (self.shape, self.storage.dtype):
                 raise JobError(f"{self.name} has changed its shape or type. Open it again.")
             yield self.storage.library_reader(partial(nullcontext, dataset), cache, self.token)
 
-    def _opened(self) -> AbstractContextManager[h5py.Dataset]:
+    def _open_dataset(self) -> AbstractContextManager[h5py.Dataset]:
         if self.array:
             return nullcontext(self.array)
         if self.home is None:
             raise JobError(f"{self.name} is closed or in another process, and is in no file.")
-        return opened(*self.home, plugins=True)
+        return open_dataset(*self.home, plugins=True)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "array": None}

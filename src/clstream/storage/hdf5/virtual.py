@@ -9,7 +9,7 @@ from clstream.errors import InputError
 from clstream.graph.io import Source
 from clstream.graph.mosaic import Lattice, Part
 from clstream.graph.regions import replaced, whole
-from clstream.storage.hdf5.files import Found, describing, find_file, follow, root
+from clstream.storage.hdf5.files import Found, describing, find_file, follow, open_root
 from clstream.storage.hdf5.layouts import DatasetSource, described, storage_of, stored_source
 from clstream.storage.hdf5.mappings import Mapping, mappings
 from clstream.storage.io.file_source import FileSource
@@ -87,7 +87,7 @@ def _source(mapping: Mapping, parent: Found, above: tuple[h5py.Dataset, ...]) ->
         if mapping.file == ".":
             top = Found(parent.item.file, (holder,))
         elif path := find_file(mapping.file, holder, "HDF5_VDS_PREFIX"):
-            top = root(path, stack)
+            top = open_root(path, stack)
         else:
             raise InputError(
                 f"its source file {mapping.file} is missing. "

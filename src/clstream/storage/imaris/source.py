@@ -17,7 +17,7 @@ from clstream.graph.regions import Shape
 from clstream.storage.entries import candidates
 from clstream.storage.hdf5.catalogue import hdf5_entries
 from clstream.storage.hdf5.conventions import imaris_size, text_of
-from clstream.storage.hdf5.files import describing, open_file, root
+from clstream.storage.hdf5.files import describing, open_file, open_root
 from clstream.storage.hdf5.volumes import joined_volumes
 from clstream.storage.image_axes import image_axis
 from clstream.storage.io.versions import FileVersion
@@ -39,7 +39,7 @@ def is_imaris(path: Path) -> bool:
 def imaris_source(path: Path, resolution: Any) -> Source:
     version = FileVersion.of(path)
     with ExitStack() as stack, describing(path):
-        top = root(path, stack)
+        top = open_root(path, stack)
         file = top.item
         level = parse_resolution(path, resolution, _count(file["DataSet"], "ResolutionLevel"))
         group = file[f"DataSet/ResolutionLevel {level}"]

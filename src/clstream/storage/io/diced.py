@@ -18,8 +18,8 @@ from clstream.graph.io import Dicing, Task, chunks_in_a_task
 from clstream.graph.regions import Region, ceil_div, chunk_boxes, slices, whole
 from clstream.storage.codecs import filters
 from clstream.storage.io.buffers import Bytes, temporary
+from clstream.storage.io.chunk_memory import chunk_memory
 from clstream.storage.io.readers import ChunkReader, Index
-from clstream.storage.io.slabs import chunk_memory
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class DicedChunks:
 
     @cached_property
     def _unbundled(self) -> ChunkReader:
-        return replace(self.single, decode=lambda place: self._stacked([place])[0])
+        return replace(self.single, decode=lambda place: self._decode_stack([place])[0])
 
     def _bundle_reader(self, columns: range) -> ChunkReader:
         """Make a reader that sees the last axis as two: the column of chunks, and a place in it."""
@@ -79,12 +79,12 @@ class DicedChunks:
             single,
             key=(single.key, columns),
             edges=(*single.edges[:-1], [*columns[::length], columns.stop], [0, width]),
-            decode=lambda bundle: np.moveaxis(self._stacked(places(bundle)), 0, -2),
+            decode=lambda bundle: np.moveaxis(self._decode_stack(places(bundle)), 0, -2),
             blank=lambda bundle: None if count(bundle) else single.blank(places(bundle)[0]),
             count=count,
         )
 
-    def _stacked(self, places: Sequence[Index]) -> NDArray[Any]:
+    def _decode_stack(self, places: Sequence[Index]) -> NDArray[Any]:
         """Return whole chunks in a stack, in memory of their own."""
         size = len(places) * prod(self.dicing.chunks) * self.dtype.itemsize
         stack = chunk_memory(size).reshape(len(places), -1)

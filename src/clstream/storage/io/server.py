@@ -130,7 +130,7 @@ class Server:
         obstore = require("obstore", "cloud")
         self._check_credentials()
         try:
-            return fetch(_connected(self, _environment(), RETRIES, LONGEST_PAUSE, LONGEST_SILENCE))
+            return fetch(_connect(self, _environment(), RETRIES, LONGEST_PAUSE, LONGEST_SILENCE))
         except (obstore.exceptions.BaseError, OSError, ValueError) as error:
             text = str(error)
             is_absent = isinstance(error, FileNotFoundError) and "status: 404" in text
@@ -166,7 +166,7 @@ def _environment() -> tuple[tuple[str, str], ...]:
 
 
 @lru_cache(16)
-def _connected(
+def _connect(
     server: Server, _environment: object, retries: int, pause: timedelta, silence: timedelta
 ) -> Any:
     """Make obstore's client. It is kept for its connections, until the environment changes."""

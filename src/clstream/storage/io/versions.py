@@ -96,7 +96,7 @@ class OpenFiles:
             self._used.update(versions)
 
     def raw(self, file: FileVersion) -> AbstractContextManager[RawFile]:
-        return self.handle(file, None, partial(_descriptor, file.path))
+        return self.handle(file, None, partial(_open_raw, file.path))
 
     def handle(
         self, file: FileVersion, name: str | None, opener: Callable[[], AbstractContextManager[T]]
@@ -119,7 +119,7 @@ class OpenFiles:
 
 
 @contextmanager
-def _descriptor(path: Path) -> Iterator[RawFile]:
+def _open_raw(path: Path) -> Iterator[RawFile]:
     try:
         fd = system.open_file(path, os.O_RDONLY)
     except OSError as error:

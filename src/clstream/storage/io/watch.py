@@ -54,7 +54,7 @@ class InputWatch:
         started = time.monotonic()
         for path in dict.fromkeys(chain(*self._files.values(), others)):
             sizes: list[tuple[str, int]] = []
-            self._statuses[path] = _status(path, sizes)
+            self._statuses[path] = _read_status(path, sizes)
             self._sampled[path] = spread(sorted(sizes), _MOST_SAMPLED_IN_A_FOLDER)
         self._due = _next_check(started)
 
@@ -67,7 +67,7 @@ class InputWatch:
         """Fail if any of the files has been written to, replaced or removed."""
         started = time.monotonic()
         for path, before in self._statuses.items():
-            now = _status(path, [])
+            now = _read_status(path, [])
             if now.shows_writing_since(before):
                 raise JobError(
                     f"{path} has changed since it was opened, so the work that was done after the "
@@ -118,7 +118,7 @@ def files_in(path: str | Path) -> Iterator[tuple[str, os.stat_result]]:
 _access = attrgetter("st_mode", "st_uid", "st_gid", "st_nlink")
 
 
-def _status(path: Path, sizes: list[tuple[str, int]]) -> _Status:
+def _read_status(path: Path, sizes: list[tuple[str, int]]) -> _Status:
     """Look at a file or folder, and add the name and size of each file to `sizes`."""
     versions = change_times = access = 0
     try:

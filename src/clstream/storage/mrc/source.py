@@ -20,7 +20,7 @@ _IMOD_STAMP = 1146047817
 
 def mrc_source(path: Path) -> FlatSource:
     file = FileVersion.of(path)
-    header, layout = _parsed(path)
+    header, layout = _read_header(path)
     end = layout.offset + layout.nbytes
     if file.size < end:
         raise InputError(
@@ -46,7 +46,7 @@ def mrc_source(path: Path) -> FlatSource:
     )
 
 
-def _parsed(path: Path) -> tuple[Any, RawLayout]:
+def _read_header(path: Path) -> tuple[Any, RawLayout]:
     mrcfile = require("mrcfile", "mrc")
     try:
         with mrcfile.open(path, header_only=True) as file:

@@ -16,7 +16,7 @@ from clstream.storage.metadata import checked_dtype
 
 def npy_source(path: str | os.PathLike[str]) -> FlatSource:
     file = FileVersion.of(Path(path))
-    layout = _layout(Path(path))
+    layout = _read_layout(Path(path))
     dtype = checked_dtype(str(path), layout.shape, layout.dtype)
     if file.size < layout.offset + layout.nbytes:
         raise InputError(
@@ -37,11 +37,11 @@ def npy_source(path: str | os.PathLike[str]) -> FlatSource:
 
 
 def npy_entries(path: Path) -> list[Entry]:
-    layout = _layout(path)
+    layout = _read_layout(path)
     return [Entry(None, layout.shape, layout.dtype)]
 
 
-def _layout(path: Path) -> RawLayout:
+def _read_layout(path: Path) -> RawLayout:
     try:
         with path.open("rb") as stream:
             first = npy.read_magic(stream) == (1, 0)

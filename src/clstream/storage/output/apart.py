@@ -11,7 +11,7 @@ from clstream import system
 from clstream.errors import InputError
 from clstream.graph.io import Sink
 from clstream.storage.adapters.array_sink import ArraySink
-from clstream.storage.adapters.open_arrays import memory_bounds, overlap, place_of
+from clstream.storage.adapters.open_arrays import memory_bounds, place_of, shares_data
 from clstream.storage.output.base import FileSink
 from clstream.storage.output.disk import identities
 
@@ -96,5 +96,5 @@ def _overlapping(sinks: list[ArraySink]) -> _Pairs:
     reaching: list[ArraySink] = []
     for sink in sorted(bounds, key=bounds.__getitem__):
         reaching = [other for other in reaching if bounds[other][1] > bounds[sink][0]]
-        yield from ((other, sink) for other in reaching if overlap(other.array, sink.array))
+        yield from ((other, sink) for other in reaching if shares_data(other.array, sink.array))
         reaching.append(sink)

@@ -16,7 +16,7 @@ from clstream.errors import InputError
 from clstream.graph.io import Sink, Source
 from clstream.storage.adapters.array_sink import ArraySink
 from clstream.storage.adapters.hidden_inputs import check_visible
-from clstream.storage.adapters.open_arrays import arrays_behind, file_of, overlap
+from clstream.storage.adapters.open_arrays import arrays_behind, file_of, shares_data
 from clstream.storage.io.versions import Versioned
 from clstream.storage.io.watch import InputWatch
 from clstream.storage.output import permissions
@@ -221,7 +221,7 @@ def check_not_read(
     targets = [sink.array for sink in sinks if isinstance(sink, ArraySink)]
     for source in sources if outputs or temporary else ():
         arrays = list(arrays_behind(getattr(source, "array", None)))
-        if any(overlap(target, array) for array in arrays for target in targets):
+        if any(shares_data(target, array) for array in arrays for target in targets):
             raise InputError(
                 f"The target is also an input ({source.name}), which a job never writes to. "
                 "Store the result in another array."

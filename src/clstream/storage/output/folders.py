@@ -159,7 +159,7 @@ class FolderWriter(ABC):
     def _put(self, unit: Region, pieces: Sequence[bytes | memoryview]) -> None:
         path = self._files.file(unit)
         try:
-            if not (self._is_first and _is_written_in_place(path, pieces)):
+            if not (self._is_first and _try_to_write_new(path, pieces)):
                 self._replace(path, pieces)
         except OSError:
             with writing(path):
@@ -179,7 +179,7 @@ class FolderWriter(ABC):
         draft.replace(path)
 
 
-def _is_written_in_place(path: str, pieces: Sequence[bytes | memoryview]) -> bool:
+def _try_to_write_new(path: str, pieces: Sequence[bytes | memoryview]) -> bool:
     """Write a file. Return False instead if it exists, or if its folder does not."""
     try:
         _write_new(path, pieces)

@@ -81,14 +81,14 @@ class Tail:
 
     def close(self) -> None:
         try:
-            with self._exclusive() as size:
+            with self._lock_end() as size:
                 if size == self._end:
                     system.resize(self.file.fd, self._next)
         finally:
             os.close(self.file.fd)
 
     def _grow(self, needed: int) -> None:
-        with self._exclusive() as size:
+        with self._lock_end() as size:
             if size != self._end:
                 self._next, self._taken = size, 0
             # Claiming ahead saves system calls. It leaves a hole if another writer comes between,
@@ -98,7 +98,7 @@ class Tail:
             self._end = end
 
     @contextmanager
-    def _exclusive(self) -> Iterator[int]:
+    def _lock_end(self) -> Iterator[int]:
         with writing(self.file.name), _growing, system.taking_turns(self.file.fd):
             yield os.fstat(self.file.fd).st_size
 

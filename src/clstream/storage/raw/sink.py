@@ -29,7 +29,7 @@ class RawSink(SidecarSink):
         if not holds_data(self.path):
             return (is_ours and not self.nbytes and self.path.exists()) or None
         # Another program may have replaced the data, and left the description as it was.
-        return is_ours and (described or {}).get("samples") == _samples(self.path)
+        return is_ours and (described or {}).get("samples") == _read_samples(self.path)
 
     def destination(self, provenances: Mapping[Any, Provenance]) -> "RawDestination":
         return RawDestination(self.path, provenances)
@@ -56,7 +56,7 @@ class RawDestination(FlatDestination[RawSink]):
     ) -> Path:
         ((sink, provenance),) = self.provenances.items()
         facts = {"shape": sink.shape, "dtype": sink.dtype.str, "order": "C"}
-        record = {"samples": _samples(self.partial), RECORD: json.loads(provenance.record())}
+        record = {"samples": _read_samples(self.partial), RECORD: json.loads(provenance.record())}
         self._description = self.assembled(attempt)
         self.protect(self._description)
         self._description.write_bytes(json.dumps(facts | record, indent=1).encode())
@@ -73,7 +73,7 @@ class RawDestination(FlatDestination[RawSink]):
         super().publish(sealed, sync)
 
 
-def _samples(path: Path) -> list[int]:
+def _read_samples(path: Path) -> list[int]:
     """Return a file's size, and a checksum of pieces from all over it."""
     size = path.stat().st_size
     with descriptor(path) as fd:

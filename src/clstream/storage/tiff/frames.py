@@ -22,10 +22,10 @@ from clstream.units import show_shape
 def frames_source(pattern: Path, inner: str | None) -> FileSource:
     matches = matching(pattern, Tiff.suffixes)
     paths = matches.paths
-    frames, disagreements = _described(paths, inner, alone=False)
+    frames, disagreements = _describe_files(paths, inner, alone=False)
     if len(frames) < len(paths):
         leader = paths[len(frames)]
-        frames, disagreements = _described(paths, inner, alone=True)[0], []
+        frames, disagreements = _describe_files(paths, inner, alone=True)[0], []
         if _odd_one(frames) and (image := _spanning(leader, inner, paths)):
             return image
     if odd := _odd_one(frames):
@@ -47,7 +47,7 @@ def frames_source(pattern: Path, inner: str | None) -> FileSource:
     return _stacked(str(pattern), frames, agree_on_nodata)
 
 
-def _described(
+def _describe_files(
     paths: list[Path], inner: str | None, alone: bool
 ) -> tuple[list[FileSource], list[str]]:
     """Describe each file, and list the disagreements. Stop at a file that must be read alone."""

@@ -28,7 +28,7 @@ from clstream.storage.tiff.sink import (
     is_ome,
     is_whole,
     layout_of,
-    record_of,
+    read_record,
     write_tiff,
 )
 
@@ -77,7 +77,7 @@ class FramesSink(FileSink):
         # After a gap, only a frame's record shows that it is not a file of the user's.
         numbered = self._numbered(rf"\d{{{_LEAST_DIGITS}}}")
         return [
-            f for f in files if f.name in series or (numbered.fullmatch(f.name) and record_of(f))
+            f for f in files if f.name in series or (numbered.fullmatch(f.name) and read_record(f))
         ]
 
     def found(self, provenance: Provenance) -> bool | None:
@@ -92,7 +92,7 @@ class FramesSink(FileSink):
         for file in files:
             if not file.is_file():
                 raise InputError(f"{file} is not an ordinary file. Choose another pattern.")
-        if not all(provenance.matches(record_of(file)) for file in files):
+        if not all(provenance.matches(read_record(file)) for file in files):
             return False
         # A kill while the frames are moved into place leaves only some of them there.
         return {file.name for file in files} == self.frames or None
@@ -192,7 +192,7 @@ class FramesPart(FolderPart):
     def written_file(self, unit: Region) -> str:
         file = Path(self.file(unit))
         moved = self.sink.path.with_name(file.name)
-        is_moved = not file.exists() and self.provenance.matches(record_of(moved))
+        is_moved = not file.exists() and self.provenance.matches(read_record(moved))
         return str(moved if is_moved else file)
 
     def looks_whole(self, file: Path) -> bool:

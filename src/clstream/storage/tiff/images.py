@@ -101,7 +101,7 @@ def _images(path: Path, file: Any) -> list[Image]:
     if any(image.is_elsewhere for image in found):
         return found
     if len(found) == 1:
-        image = _recounted(path, file, first) if ends_well else first
+        image = _recount(path, file, first) if ends_well else first
         return [_as_recorded(image._replace(series=first.series), record_of(file))]
     # Frames that were appended one at a time are each a series of their own.
     alike = len({(image.shape, image.keyframe.hash) for image in found}) == 1
@@ -152,7 +152,7 @@ def _consecutive(path: Path, file: Any, series: Any) -> Image:
             return Image(described, page, [page], start)
         if stop == file.filehandle.size and stop - start > page.nbytes + _PADDING:
             raise truncated(path)
-    pages = [other for other in _all_pages(file)[page.index :] if other.hash == page.hash]
+    pages = [other for other in _read_all_pages(file)[page.index :] if other.hash == page.hash]
     return Image(described, page, [*pages, *[None] * (count - len(pages))], None)
 
 
@@ -186,7 +186,7 @@ def _end_of_data(file: Any, page: Any) -> int:
     return int(min(later, default=file.filehandle.size))
 
 
-def _recounted(path: Path, file: Any, image: Image) -> Image:
+def _recount(path: Path, file: Any, image: Image) -> Image:
     """Give a file's only image the pages that the file really has."""
     kind, keyframe, count = file.series[0].kind, image.keyframe, len(file.pages)
     given, described = tuple(file.series[0].shape), prod(image.shape) // max(keyframe.size, 1)
@@ -195,7 +195,7 @@ def _recounted(path: Path, file: Any, image: Image) -> Image:
         return image
     if count < described and (image.offset is not None or kind in _INDEXED):
         return image
-    pages = [page for page in _all_pages(file) if page.hash == keyframe.hash]
+    pages = [page for page in _read_all_pages(file) if page.hash == keyframe.hash]
     if kind in _INDEXED:
         if any(page is None for page in image.pages):
             return image
@@ -213,7 +213,7 @@ def _recounted(path: Path, file: Any, image: Image) -> Image:
     )
 
 
-def _all_pages(file: Any) -> list[Any]:
+def _read_all_pages(file: Any) -> list[Any]:
     """Read every page's own header. To save time, tifffile assumes that pages are alike."""
     file.pages.cache, file.pages.useframes = False, False
     return [page.aspage() for page in file.pages]

@@ -73,12 +73,12 @@ class PagesSource(FileSource):
 
     def reader(self, files: OpenFiles, cache: Cache) -> Reader:
         edges = regular_edges(self.shape, self.chunks)
-        return ChunkReader(cache, self.token, edges, partial(self._decoded, files))
+        return ChunkReader(cache, self.token, edges, partial(self._decode, files))
 
-    def _decoded(self, files: OpenFiles, place: Index) -> NDArray[Any]:
+    def _decode(self, files: OpenFiles, place: Index) -> NDArray[Any]:
         region = chunk_region(place, self.shape, self.chunks)
         self.require(region)
-        found = _segments.get(self.token, partial(self._listed, files))
+        found = _segments.get(self.token, partial(self._list_segments, files))
         # The array is its pages laid end to end, so the flat index of an element is the same.
         stack = (len(found.offsets), *found.page)
         (page, *first), (_, *last) = (
@@ -111,7 +111,7 @@ class PagesSource(FileSource):
                     ) from error
         return chunk.reshape(shape_of(region))
 
-    def _listed(self, files: OpenFiles) -> _Segments:
+    def _list_segments(self, files: OpenFiles) -> _Segments:
         files.use(*self.versions)
         path = self.versions[0].path
         numbers = {version.path: number for number, version in enumerate(self.versions)}

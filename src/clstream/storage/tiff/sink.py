@@ -38,7 +38,7 @@ class TiffSink(FileSink):
     description: Description
 
     def found(self, provenance: Provenance) -> bool | None:
-        return provenance.matches(record_of(self.path)) if holds_data(self.path) else None
+        return provenance.matches(read_record(self.path)) if holds_data(self.path) else None
 
     def damage(self) -> str:
         return "" if is_whole(self.path, self.shape) else "it is cut short"
@@ -162,7 +162,7 @@ def write_tiff(
     )
 
 
-def record_of(path: Path) -> str:
+def read_record(path: Path) -> str:
     """Return the record that a TIFF file carries, or nothing if it has none."""
     try:
         with tifffile.TiffFile(path) as file:

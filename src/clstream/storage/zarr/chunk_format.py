@@ -17,8 +17,8 @@ from clstream.storage.codecs import filters
 from clstream.storage.codecs.filters import CutShortError, Settings
 from clstream.storage.extras import require
 from clstream.storage.io.buffers import Bytes
+from clstream.storage.io.chunk_memory import chunk_memory
 from clstream.storage.io.readers import Index
-from clstream.storage.io.slabs import chunk_memory
 from clstream.storage.zarr import quirks
 
 _NOT_WRITTEN = 2**64 - 1

@@ -80,7 +80,7 @@ class _Group:
             read,
         )
         children = (child for child in folder.glob("*") if child not in replaced)
-        self._arrays = {child.name: _array_at(child) for child in children}
+        self._arrays = {child.name: _read_array(child) for child in children}
         users = [array for array in self._arrays.values() if array and not array.is_our_coordinates]
         self._lengths = {name: length for user in users for name, length in user.lengths.items()}
         self._referred_to = {name for user in users for name in helper_names(user.attrs)}
@@ -105,7 +105,7 @@ class _Group:
             elif (array := self._arrays[name]) and list(array.lengths) == [name]:
                 length = self._lengths.get(name, array.lengths[name])
                 if not self._is_replaceable(name):
-                    self.axes[name] = Axis(_stored_dimension(self._folder / name, length), length)
+                    self.axes[name] = Axis(_read_dimension(self._folder / name, length), length)
         return self.axes[name]
 
     def _is_replaceable(self, name: str) -> bool:
@@ -126,7 +126,7 @@ class _Group:
         """Yield the names that arrays in these groups use, and that are not defined beside them."""
         for group in groups:
             children = (child for child in group.glob("*") if child not in self._replaced)
-            arrays = {child: _array_at(child) for child in children}
+            arrays = {child: _read_array(child) for child in children}
             used = set(self._inherited(child for child, array in arrays.items() if array is None))
             for array in filter(None, arrays.values()):
                 used.update(array.lengths, map(posixpath.basename, helper_names(array.attrs)))
@@ -135,10 +135,10 @@ class _Group:
 
 def lost_coordinates(place: Path, dims: Dims) -> str | None:
     """Return the name of a finished array's dimension whose coordinates are gone, if any are."""
-    array = _array_at(place)
+    array = _read_array(place)
     for (name, length), dim in zip(array.lengths.items() if array else (), dims, strict=False):
         if dim and dim.coordinates is not None:
-            stored = _stored_dimension(place.with_name(name), length).coordinates
+            stored = _read_dimension(place.with_name(name), length).coordinates
             # A missing chunk reads as zeros. Any other change is taken to be the user's wish.
             if stored is None or (
                 np.count_nonzero(dim.coordinates) and not np.count_nonzero(stored)
@@ -147,7 +147,7 @@ def lost_coordinates(place: Path, dims: Dims) -> str | None:
     return None
 
 
-def _stored_dimension(folder: Path, length: int) -> Dimension:
+def _read_dimension(folder: Path, length: int) -> Dimension:
     """Read an array of coordinates. The dimension has none if they cannot be read."""
     try:
         values = node_at(folder)
@@ -156,19 +156,19 @@ def _stored_dimension(folder: Path, length: int) -> Dimension:
         return Dimension(folder.name)
 
 
-def _array_at(folder: Path) -> _Array | None:
+def _read_array(folder: Path) -> _Array | None:
     """Read an array's metadata. The library takes fifty times as long, which adds up in a loop."""
-    if metadata := _json(folder / "zarr.json"):
+    if metadata := _read_json(folder / "zarr.json"):
         attrs, names = metadata.get("attributes") or {}, metadata.get("dimension_names")
-    elif metadata := _json(folder / ".zarray"):
-        attrs, names = _json(folder / ".zattrs"), None
+    elif metadata := _read_json(folder / ".zarray"):
+        attrs, names = _read_json(folder / ".zattrs"), None
     if "shape" not in metadata:
         return None
     names = names or attrs.get("_ARRAY_DIMENSIONS") or ()
     return _Array(dict(zip(names, metadata["shape"], strict=False)), attrs)
 
 
-def _json(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, Any]:
     try:
         fields = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):

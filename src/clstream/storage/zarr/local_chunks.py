@@ -52,7 +52,7 @@ class LocalChunks:
                     is_whole = self._decode_shard(shard, RawFile(fd, name), own)
                 failed += [] if is_whole else numbers.values()
             except FileNotFoundError:
-                self._blank(*own.values())
+                self._fill_blank(*own.values())
             except OSError:
                 failed += numbers.values()
         return failed
@@ -69,7 +69,7 @@ class LocalChunks:
                 finally:
                     os.close(fd)
             except FileNotFoundError:
-                self._blank(row)
+                self._fill_blank(row)
                 continue
             except OSError:
                 size = 0
@@ -83,11 +83,11 @@ class LocalChunks:
 
     def _decode_shard(self, place: Index, file: RawFile, rows: dict[Index, Bytes]) -> bool:
         try:
-            index = self._indexes.get(place, partial(self._index, file))
+            index = self._indexes.get(place, partial(self._read_index, file))
         except Exception:  # Each codec has errors of its own.
             return False
         spans = self._format.spans(index, rows)
-        self._blank(*(row for chunk, row in rows.items() if chunk not in spans))
+        self._fill_blank(*(row for chunk, row in rows.items() if chunk not in spans))
         if not all(0 < len(span) <= room_for(self._codecs.nbytes) for span in spans.values()):
             return False
         extents = [(span.start, len(span)) for span in spans.values()]
@@ -100,12 +100,12 @@ class LocalChunks:
         except CutShortError as error:
             raise self._damaged(place, error) from error
 
-    def _index(self, file: RawFile) -> NDArray[np.uint64]:
+    def _read_index(self, file: RawFile) -> NDArray[np.uint64]:
         part = self._format.index_part
         data = np.empty(len(part), np.uint8)
         raw.read_into(file, part.start % os.fstat(file.fd).st_size, [data])
         return self._format.index(data)
 
-    def _blank(self, *rows: Bytes) -> None:
+    def _fill_blank(self, *rows: Bytes) -> None:
         for row in rows:
             row.view(self._codecs.dtype)[:] = self._fill

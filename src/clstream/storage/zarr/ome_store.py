@@ -85,7 +85,7 @@ class ImageStore(FolderDestination[Any]):
         content = self.content(attempt)
         if self._plain.provenances:
             self._plain.seal(addresses, chunk_table, attempt)
-        groups = {sink.inner: self._finished(sink, attempt) for sink in self._images}
+        groups = {sink.inner: self._finish(sink, attempt) for sink in self._images}
         if self._labels:
             listed = [] if self._is_new else ome_of(self.path / LABELS).get(LABELS, [])
             names = [*dict.fromkeys([*listed, *(sink.place.name for sink in self._labels)])]
@@ -122,18 +122,18 @@ class ImageStore(FolderDestination[Any]):
                 old, bare = self._image.old_levels(), Hierarchy(self._format)
                 bare.add_group("", self._kept_attrs(""))
                 bare.write(sealed.parent / "bare")
-                self._describe(sealed.parent / "bare", "")
+                self._replace_metadata(sealed.parent / "bare", "")
                 for level in old:
                     retire(level)
                 for number in range(len(self._image.pyramid.factors)):
                     move(str(number))
-                self._describe(sealed, "")
+                self._replace_metadata(sealed, "")
             if self._labels and node_at(self.path / LABELS) is None:
                 move(LABELS)
             elif self._labels:
                 for sink in self._labels:
                     move(sink.inner)
-                self._describe(sealed, LABELS)
+                self._replace_metadata(sealed, LABELS)
             self._plain.publish(sealed, sync)
         for folder in (self.path / LABELS, self.path, self.path.parent) if sync else ():
             if folder.exists():
@@ -148,7 +148,7 @@ class ImageStore(FolderDestination[Any]):
         places = [self.path / sink.inner for sink in self.provenances]
         return [version_of(place / name) for place in (self.path, *places) for name in METADATA]
 
-    def _describe(self, built: Path, inner: str) -> None:
+    def _replace_metadata(self, built: Path, inner: str) -> None:
         """Replace the metadata of a group."""
         name = ".zattrs" if self._format == 2 else "zarr.json"
         (built / inner / name).replace(self.path / inner / name)
@@ -203,7 +203,7 @@ class ImageStore(FolderDestination[Any]):
             old = ome_metadata.stored_pyramid(path)
             was = ome_metadata.stored_pyramid(self.path)
             misfit = old.misfit(image) if old else ""
-            has_moved = was and was.axes != _filled(image)
+            has_moved = was and was.axes != _stored_axes(image)
             if misfit := "the image has another grid" if has_moved else misfit:
                 raise InputError(
                     f"{self.path} holds the labels '{path.name}', which would not suit the new "
@@ -233,7 +233,7 @@ class ImageStore(FolderDestination[Any]):
             raw_bytes=None,
         )
 
-    def _finished(self, sink: ImageSink, attempt: str) -> dict[str, Any]:
+    def _finish(self, sink: ImageSink, attempt: str) -> dict[str, Any]:
         """Describe an image's levels, and make the last ones. Return its group's attributes."""
         own, content = self._pyramids[sink], self.content(attempt)
         levels = own.levels
@@ -260,6 +260,6 @@ class ImageStore(FolderDestination[Any]):
         return as_attrs(self._format, ome) | {RECORD: record}
 
 
-def _filled(image: Pyramid) -> tuple[ome_metadata.ImageAxis, ...]:
+def _stored_axes(image: Pyramid) -> tuple[ome_metadata.ImageAxis, ...]:
     """Return the axes as they are read back from a store."""
     return tuple(axis._replace(spacing=axis.spacing or 1.0) for axis in image.axes)

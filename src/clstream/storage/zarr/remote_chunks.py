@@ -50,15 +50,15 @@ class RemoteChunks:
 
     def fetch(self, places: list[Index]) -> Stored:
         if not self.format.is_sharded:
-            return self._gathered(partial(self._whole, place) for place in places)
+            return self._gather(partial(self._fetch_chunk, place) for place in places)
         shards = defaultdict(list)
         for place in places:
             shards[self.format.file_of(place)].append(place)
-        indexes = self._gathered(partial(self._cached_index, shard) for shard in shards)
+        indexes = self._gather(partial(self._cached_index, shard) for shard in shards)
         # The gaps together then take no more memory than the chunks may.
         gap = min(_WIDEST_GAP, TASK_BYTES // max(1, len(places)))
-        return self._gathered(
-            partial(self._run, shard, index.version, run)
+        return self._gather(
+            partial(self._fetch_run, shard, index.version, run)
             for shard, index in indexes.items()
             if index.places.size
             for run in _runs(self.format.spans(index.places, shards[shard]), gap)
@@ -68,19 +68,19 @@ class RemoteChunks:
         """Return a whole chunk. With no data, it holds the fill value."""
         return self.format.codecs.decode(None if data is None else np.frombuffer(data, np.uint8))
 
-    def _whole(self, place: Index) -> Stored:
+    def _fetch_chunk(self, place: Index) -> Stored:
         reply = self._get(place)
         return {place: reply.data} if reply else {}
 
     def _cached_index(self, shard: Index) -> dict[Index, _ShardIndex]:
-        return {shard: self._indexes.get(shard, partial(self._index, shard))}
+        return {shard: self._indexes.get(shard, partial(self._fetch_index, shard))}
 
-    def _index(self, shard: Index) -> _ShardIndex:
+    def _fetch_index(self, shard: Index) -> _ShardIndex:
         if (reply := self._get(shard, self.format.index_part)) is None:
             return _ShardIndex(np.empty(0, np.uint64), "")
         return _ShardIndex(self.format.index(np.frombuffer(reply.data, np.uint8)), reply.version)
 
-    def _run(self, shard: Index, version: str, spans: dict[Index, range]) -> Stored:
+    def _fetch_run(self, shard: Index, version: str, spans: dict[Index, range]) -> Stored:
         start = min(span.start for span in spans.values())
         reply = self._get(shard, range(start, max(span.stop for span in spans.values())))
         if reply is None or reply.version != version:
@@ -106,7 +106,7 @@ class RemoteChunks:
     def close(self) -> None:
         self._requests.shutdown(cancel_futures=True)
 
-    def _gathered(self, requests: Iterable[Callable[[], dict[Index, T]]]) -> dict[Index, T]:
+    def _gather(self, requests: Iterable[Callable[[], dict[Index, T]]]) -> dict[Index, T]:
         """Make the requests side by side, and join what they return."""
         replies = self._requests.map(lambda request: request(), requests)
         return {place: value for reply in replies for place, value in reply.items()}

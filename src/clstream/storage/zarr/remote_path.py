@@ -43,10 +43,10 @@ class RemotePath:
         return self if self.suffix == ".zarr" else self / ".."
 
     def is_file(self) -> bool:
-        return self._reply() is not None
+        return self._fetch() is not None
 
     def read_bytes(self) -> bytes:
-        reply = self._reply()
+        reply = self._fetch()
         assert reply is not None
         return bytes(reply.data)
 
@@ -74,7 +74,7 @@ class RemotePath:
                 if self.server.has((self / name).key):
                     yield name
 
-    def _reply(self) -> Reply | None:
+    def _fetch(self) -> Reply | None:
         if self.key not in self._files:
             self._files[self.key] = self.server.get(self.key)
         return self._files[self.key]

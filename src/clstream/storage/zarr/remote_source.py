@@ -88,7 +88,7 @@ class RemoteReader:
                 parts, key=lambda share: fetches.get(share.place, fetch) is not fetch
             ):
                 if (chunk := held.pop(place, None)) is None:
-                    decode = partial(self._decoded, place, fetches[place].result().get(place))
+                    decode = partial(self._decode, place, fetches[place].result().get(place))
                     chunk = self._cache.get((self._source.token, place), decode, lambda: 1)
                 deliver(view(chunk, in_chunk), view(out, in_region))
         finally:
@@ -107,7 +107,7 @@ class RemoteReader:
             fetch.cancel()  # After an interrupt, no other task may wait for it.
         fetch.result()
 
-    def _decoded(self, place: Index, data: memoryview | None) -> NDArray[Any]:
+    def _decode(self, place: Index, data: memoryview | None) -> NDArray[Any]:
         try:
             return self._chunks.decode(data)
         except Exception as error:  # Each codec has errors of its own.

@@ -72,7 +72,7 @@ class ZarrSource(Source):
 
     def check_unchanged(self) -> None:
         for folder in self.files:
-            if _contents(folder) != self.token:
+            if _digest_folder(folder) != self.token:
                 raise changed(folder)
 
     def _decoded(self, place: Index) -> NDArray[Any]:
@@ -111,7 +111,7 @@ def open_array_source(array: Any) -> ZarrSource:
             raise InputError(f"{folder} no longer holds a Zarr array.")
         return _in_folder(str(folder), node, folder.absolute())
     name = f"Zarr array {array.store_path}"
-    dims = _dims(array, partial(_sibling, array))
+    dims = _dims(array, partial(_open_sibling, array))
     return ZarrSource(
         **_described(name, array), token=uuid4().hex, durable=False, dims=dims, array=array
     )
@@ -132,7 +132,7 @@ def _in_folder(name: str, array: Any, folder: Path) -> ZarrSource:
         fields["most_threads"] = useful_threads(chunk_format.codecs.nbytes)
     return ZarrSource(
         **fields,
-        token=_contents(folder),
+        token=_digest_folder(folder),
         files=(folder,),
         dims=multiscales.level_dims(name, folder, array.shape, dims),
         revision=quirks.revision_of(folder),
@@ -204,7 +204,7 @@ def _warn_of_hidden_mask(name: str, array: Any) -> None:
         )
 
 
-def _sibling(array: Any, name: str) -> Any:
+def _open_sibling(array: Any, name: str) -> Any:
     path = posixpath.join(posixpath.dirname(array.path), name)
     with suppress(ValueError, FileNotFoundError):
         return require("zarr", "zarr").open_array(array.store, path=path, mode="r")
@@ -234,7 +234,7 @@ def _dims(array: Any, sibling: Callable[[str], Any]) -> Dims | None:
     return tuple(dim(name, length) if name else None for name, length in axes) or None
 
 
-def _contents(folder: Path) -> str:
+def _digest_folder(folder: Path) -> str:
     """Return a digest of the path, size and modification time of every file of an array."""
     digest = hashlib.sha256(os.fsencode(folder.resolve()))
     start = len(str(folder))

@@ -21,7 +21,7 @@ _ONLY_ZARR = "Only Zarr is read by URL. Download a file of another format, and g
 
 def url_source(url: str, settings: ReadSettings) -> Source:
     """Describe the array at a URL, without reading its values."""
-    store, inner = _parsed(url, bool(settings.anonymous))
+    store, inner = _parse_url(url, bool(settings.anonymous))
     settings.refuse_others(("resolution", "anonymous"), store, "Zarr")
     _check_found(store, inner)
     return zarr_source(store, inner, settings.resolution)
@@ -29,7 +29,7 @@ def url_source(url: str, settings: ReadSettings) -> Source:
 
 def url_entries(url: str, anonymous: bool) -> list[tuple[str, Entry]]:
     """List the arrays at and below a URL, each with its location."""
-    store, inner = _parsed(url, anonymous)
+    store, inner = _parse_url(url, anonymous)
     _check_found(store, inner)
     if open_node(store / inner) is None:
         zarr_source(store, inner)  # Its error suggests the nearest name.
@@ -37,7 +37,7 @@ def url_entries(url: str, anonymous: bool) -> list[tuple[str, Entry]]:
     return [(f"{store}{SEPARATOR}{e.inner}" if e.inner else str(store), e) for e in found]
 
 
-def _parsed(url: str, anonymous: bool) -> tuple[RemotePath, str]:
+def _parse_url(url: str, anonymous: bool) -> tuple[RemotePath, str]:
     """Return the store, and the name after `::`."""
     if not (parts := _URL.fullmatch(url)):
         raise InputError(

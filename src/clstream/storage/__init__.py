@@ -1,1 +1,1 @@
-"""File formats, codecs, and arrays in memory, as sources and sinks."""
+"""This package turns files, and arrays in memory, into sources and sinks."""

@@ -15,7 +15,7 @@ from clstream.graph.regions import Shape
 ARRAY_ROLES = ("coordinates", "grid_mapping", "cell_measures")
 BOUNDS_ROLES = ("bounds", "climatology")
 REFERENCES = (*ARRAY_ROLES, *BOUNDS_ROLES, "ancillary_variables", "formula_terms")
-"""These attributes name other variables, so they do not hold in another file."""
+"""These attributes name other variables, so they are wrong in another file."""
 
 
 class Stored(NamedTuple):

@@ -20,9 +20,9 @@ class Entry(NamedTuple):
     chunks: Shape | None = None
     compression: str = ""
     is_coordinate: bool = False
-    """Whether it only describes other arrays."""
+    """It is true if the array only describes other arrays."""
     problem: str = ""
-    """Why it cannot be described, if so."""
+    """It says why the array cannot be described, and is otherwise empty."""
 
 
 def choose_entry(path: object, inner: str | None, entries: Collection[Entry]) -> str:

@@ -1,4 +1,4 @@
-"""Libraries that only some users install."""
+"""This module imports the libraries that only some users install."""
 
 from importlib import import_module
 from types import ModuleType

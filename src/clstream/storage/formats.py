@@ -1,4 +1,4 @@
-"""What a file format provides. Each format subclasses `Format` in its folder's `__init__.py`."""
+"""Each file format subclasses `Format` in its folder's `__init__.py`."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -28,7 +28,7 @@ class Format(ABC):
     suffixes: tuple[str, ...] = ()
     """An output with one of these suffixes is written in this format. The first is the usual."""
     has_names: bool = False
-    """Whether a file can hold several arrays, so that a location may name one after `::`."""
+    """It is true if a file can hold several arrays. A location then names one after `::`."""
     settings: tuple[str, ...] = ()
     """It takes these of the `ReadSettings`."""
 

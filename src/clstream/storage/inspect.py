@@ -1,4 +1,4 @@
-"""The arrays in a file, as `clstream inspect` lists them."""
+"""This module lists the arrays in a file, for `clstream inspect`."""
 
 import os
 import warnings
@@ -29,7 +29,7 @@ class Listing(NamedTuple):
     chunks: Shape | None
     compression: str
     is_coordinate: bool
-    """Whether it only describes other arrays."""
+    """It is true if the array only describes other arrays."""
     problem: str
     """It says why the array cannot be read, and is otherwise empty."""
 
@@ -37,7 +37,7 @@ class Listing(NamedTuple):
 def list_arrays(path: str | os.PathLike[str], anonymous: bool = False) -> list[Listing]:
     """List every array in a file. If the location has a name, list those at and below it.
 
-    Of a pattern that is not TIFF frames, list the first file.
+    If the location is a pattern that is not TIFF frames, list its first file.
     """
     if is_url(path):
         from clstream.storage.zarr.urls import url_entries

@@ -1,4 +1,4 @@
-"""The levels of a pyramid, which `resolution` chooses from."""
+"""A pyramid has several levels, and `resolution` chooses one of them."""
 
 from dataclasses import replace
 from math import log2

@@ -1,4 +1,4 @@
-"""Locations as users type them: a path, then perhaps `::` and an array's name inside it."""
+"""A user types a location as a path, then perhaps `::` and an array's name inside the file."""
 
 import os
 import re
@@ -67,7 +67,7 @@ class Location:
         return str(self.path) if self.inner is None else f"{self.path}{SEPARATOR}{self.inner}"
 
     def __fspath__(self) -> str:
-        """Let it stand for typed text. `parse_location` then takes it as it is."""
+        """Return the location as text. `parse_location` does not parse a `Location` again."""
         return str(self)
 
 

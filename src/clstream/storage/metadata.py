@@ -1,4 +1,4 @@
-"""What every format says about an array, in one form: its type, packing and coordinates."""
+"""This module gives an array's type, packing and coordinates one form for all formats."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,7 +12,7 @@ from clstream.graph.packing import MISSING, SCALING, VALID_RANGE
 from clstream.graph.regions import MAX_AXES, Shape
 
 NETCDF_DEFAULT_FILL = 15 * 2.0**119
-"""What NetCDF writes for a missing float if the variable has no `_FillValue`: about 9.97e36."""
+"""NetCDF writes this, about 9.97e36, for a missing float if the variable has no `_FillValue`."""
 
 _HELPER_LISTS = ("coordinates", "bounds", "climatology", "grid_mapping")
 _BOOKKEEPING = {"CLASS", "NAME", "REFERENCE_LIST", "DIMENSION_LIST", "DIMENSION_LABELS"}

@@ -1,4 +1,4 @@
-"""What clstream says about a location that no format takes, or that is probably a mistake."""
+"""This module explains a location that no format takes, or that is probably a mistake."""
 
 import os
 import re
@@ -93,7 +93,8 @@ def unknown_output(where: Location, alternatives: Sequence[str]) -> InputError:
 
 
 def refuse_bad_names(where: Location) -> None:
-    """Missing folders are made, so such a name would put the output where nobody looks for it."""
+    """Refuse an output's name that is probably a typing error, or that the system forbids."""
+    # Missing folders are made, so such a name would put the output where nobody looks for it.
     for path in () if where.is_literal else (where.path, *where.path.parents):
         for pattern, remedy in _BAD_NAMES.items():
             if re.search(pattern, path.name) and not os.path.lexists(path):
@@ -107,7 +108,7 @@ def refuse_bad_names(where: Location) -> None:
 
 
 def warn_of_placeholders(where: Location, is_pattern: bool, axes: int) -> None:
-    """Warn of a part of an output's path that other programs would fill in, such as `%05d`."""
+    """Warn if an output's path has a part that other programs fill in, such as `%05d`."""
     new_folders = [folder.name for folder in where.path.parents if not os.path.lexists(folder)]
     name = where.path.name.replace("*", "") if is_pattern else where.path.name
     found = re.search(_PLACEHOLDER, "/".join([name, *new_folders]))

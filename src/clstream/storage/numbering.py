@@ -1,4 +1,4 @@
-"""The numbers in the names of a series of files: their order, and what looks wrong about them."""
+"""This module orders a series of files by the numbers in their names, and finds gaps in it."""
 
 import re
 from collections import Counter, defaultdict
@@ -62,7 +62,7 @@ def _with_dates_counted(names: Sequence[str]) -> list[str]:
 
 
 def _values(words: tuple[str, ...], texts: list[list[str]]) -> list[Numbers]:
-    """Read each name's numbers. A hyphen that every name has after a letter or digit is no sign."""
+    """Read each name's numbers. A hyphen that all have after a letter or digit is not a minus."""
     is_hyphen = [
         word[-1:] not in ("_", "=") and all(row[field].startswith("-") for row in texts)
         for field, word in enumerate(words[:-1])

@@ -1,4 +1,4 @@
-"""Patterns of file names, such as `frames/*.tif`, and the files that they nearly match."""
+"""This module finds the files that a pattern such as `*.tif` matches, or nearly matches."""
 
 import glob
 import re
@@ -51,7 +51,7 @@ def matching(pattern: Path, suffixes: Sequence[str]) -> Matches:
 def _other_suffixes(
     pattern: Path, folder: Path, rest: str, names: list[str], suffixes: Sequence[str]
 ) -> list[str]:
-    """Return a warning if files would match but for the spelling of their suffix."""
+    """Return a warning if files are left out only because their suffix is spelled differently."""
     stem, dot, suffix = rest.rpartition(".")
     if f"{dot}{suffix}".lower() not in suffixes:
         return []
@@ -71,7 +71,7 @@ def _other_suffixes(
 
 
 def _split(pattern: Path) -> tuple[Path, str]:
-    """Split off the folder that exists. It may be a config's, whose name is not a pattern."""
+    """Split off the folder that exists. Its name is never a pattern, even if it has brackets."""
     folder = next(parent for parent in pattern.absolute().parents if parent.is_dir())
     return folder, str(pattern.absolute().relative_to(folder))
 

@@ -1,4 +1,4 @@
-"""The one list of file formats. Opening, inspecting and writing all find their format here."""
+"""This module lists the file formats. Opening, inspecting and writing all find theirs here."""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The files of a pattern, in any format, and the checks that they make one array."""
+"""This module opens the files of a pattern, in any format, and checks that they make one array."""
 
 import warnings
 from collections.abc import Sequence
@@ -69,7 +69,7 @@ def open_series(
 
 
 def _refuse_shared_files(where: Location, sources: Sequence[Source], paths: list[Path]) -> None:
-    """Each file of an OME image may describe all of it. Joining them would repeat the image."""
+    """Refuse files that each describe the same whole image, as those of OME-TIFF may."""
     matched = {path.absolute() for path in paths}
     for source in sources:
         if len(matched.intersection(source.files)) > 1:
@@ -90,7 +90,7 @@ def _has_times(dim: Dimension | None) -> bool:
 
 
 def _without_own_times(sources: list[Source]) -> list[Source]:
-    """Remove times that differ between files. A new axis has no place for each file's own."""
+    """Remove times that differ between files, since a stack has only one time axis."""
     first = _dims(sources[0])
     differing = {
         axis

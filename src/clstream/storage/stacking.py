@@ -1,4 +1,4 @@
-"""What is known about the axes of images that are stacked along a new first axis."""
+"""This module finds what is known about the axes of images that are stacked on a new axis."""
 
 from collections.abc import Sequence
 from dataclasses import replace

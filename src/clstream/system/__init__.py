@@ -1,4 +1,4 @@
-"""The calls that differ between operating systems. No other package makes them.
+"""This package makes the calls that differ between operating systems. No other package does.
 
 `posix` serves Linux and macOS, and its docstrings say what each call does. `windows` has the same
 names, and says only what differs.

@@ -24,7 +24,7 @@ CPU_RUNTIME = Path(sys.prefix, "lib", "libintelocl.so")
 REPLACES_OPEN_FILES = True
 """This says whether a file can be renamed over one that is open."""
 FORBIDDEN_NAME = r"\x00"
-"""This pattern finds what the name of a file cannot have."""
+"""This pattern matches what a file's name may not contain."""
 
 # Cray's DVS gives 524, which is Linux's internal number for "not supported".
 _UNSUPPORTED = {errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOLCK, 524}
@@ -42,12 +42,12 @@ def open_file(path: str | Path, flags: int) -> int:
 
 
 def is_unsupported(error: BaseException) -> bool:
-    """Whether a call failed because the file system does not offer it."""
+    """Tell whether a call failed because the file system does not offer it."""
     return isinstance(error, OSError) and error.errno in _UNSUPPORTED
 
 
 def is_lock_refused(error: BaseException) -> bool:
-    """Whether HDF5 could not open a file because someone else holds its lock."""
+    """Tell whether HDF5 could not open a file because someone else holds its lock."""
     return isinstance(error, BlockingIOError)
 
 
@@ -68,13 +68,13 @@ def unlock(fd: int) -> None:
 
 
 def has_locks(fd: int) -> bool:
-    """Whether the file system offers `try_lock`. The caller must not hold the lock yet."""
+    """Tell whether the file system offers `try_lock`. The caller must not hold the lock yet."""
     return _try_call(fcntl.flock, fd, fcntl.LOCK_UN)
 
 
 @contextmanager
 def taking_turns(fd: int) -> Iterator[bool]:
-    """Wait until no other descriptor of the file has its turn.
+    """Hold a lock that only one descriptor of the file has at a time. Wait for it if needed.
 
     The value is False if the file system has no locks, so that nobody was waited for.
     """
@@ -147,7 +147,7 @@ def write_at(fd: int, buffers: Sequence[Any], offset: int) -> int:
 def write_mapped(fd: int, buffers: Sequence[memoryview], offset: int) -> bool:
     """Copy buffers into a file through huge pages. Return False if nothing could be written.
 
-    The pages are asked for first, so that a full disk is an answer and not a fatal signal.
+    The pages are requested first, so that a full disk gives False and not a fatal signal.
     """
     start, stop = offset - offset % _HUGE_PAGE, offset + sum(map(len, buffers))
     end = min(stop + -stop % _HUGE_PAGE, os.fstat(fd).st_size)
@@ -257,7 +257,7 @@ def expand_home(path: str | os.PathLike[str]) -> str:
 
 
 def prepare_streams() -> None:
-    """Let the standard streams print the name of any file. Here the locale sees to that."""
+    """Let the standard streams print the name of any file. Here the locale already does that."""
 
 
 def user_id() -> int:
@@ -291,5 +291,5 @@ def open_files() -> dict[tuple[int, int], bool]:
 
 
 def is_held_open(path: Path) -> bool:
-    """Whether a file cannot be replaced because some program has it open."""
+    """Tell whether a file cannot be replaced because some program has it open."""
     return False

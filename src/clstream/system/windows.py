@@ -37,7 +37,7 @@ _INVALID_FUNCTION, _NOT_SUPPORTED = 1, 50
 _SHARING_VIOLATION, _LOCK_VIOLATION, _END_OF_FILE, _NOT_LOCKED = 32, 33, 38, 158
 
 # Others cannot read or write a locked byte, so locks lie far past any data. HDF5 locks all bytes
-# that a file could have, and so it meets these.
+# that a file could have, so its lock conflicts with these.
 _TURN_BYTE = 1 << 62
 _LOCK_BYTE = _TURN_BYTE + 4
 # The size of a read or a write is a 32-bit number.
@@ -88,14 +88,14 @@ def _open_handle(path: str | Path, access: int, creation: int = _OPEN_EXISTING) 
 
 
 def open_file(path: str | Path, flags: int) -> int:
-    """Unlike with `os.open`, line ends stay as they are, and the open file can be removed."""
+    """Open a file so that line ends stay as they are, and it can be removed while it is open."""
     access = _ACCESS[flags & (os.O_WRONLY | os.O_RDWR)]
     handle = _open_handle(path, access, _CREATION[flags & (os.O_CREAT | os.O_EXCL)])
     return msvcrt.open_osfhandle(handle, flags & os.O_APPEND | os.O_NOINHERIT)
 
 
 def open_among_writers(path: Path) -> int:
-    """The file cannot be removed meanwhile, so a late worker never writes to the next job's."""
+    """Open a file so that it cannot be removed. Then a late worker cannot reach the next job's."""
     return os.open(path, os.O_RDWR | os.O_BINARY)
 
 

@@ -1,1 +1,1 @@
-"""The arrays of other libraries, as sources and sinks."""
+"""This package turns the arrays of other libraries into sources and sinks."""

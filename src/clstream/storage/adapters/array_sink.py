@@ -1,4 +1,4 @@
-"""Open arrays as sinks: anything that takes slice assignment."""
+"""Any open array that takes slice assignment can be a sink."""
 
 import os
 import threading
@@ -44,7 +44,7 @@ class ArrayWriter:
         if not data.size:
             return []
         if is_a(self._sink.array, "h5py", "Dataset"):
-            # h5py takes turns anyway, and compresses a chunk again for every piece of it.
+            # h5py runs one call at a time, and compresses a chunk again for every piece of it.
             return [partial(self._assign, region, data)]
         lengths = slab_shape(data.shape, TASK_BYTES // data.itemsize)
         if unit := self._sink.unit:

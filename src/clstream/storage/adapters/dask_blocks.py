@@ -1,4 +1,4 @@
-"""Computing one block of a dask array at a time, without repeating what blocks have in common."""
+"""This module computes a dask array block by block. It does not repeat work that blocks share."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from clstream.storage.io.cache import LRUCache
 from clstream.storage.io.readers import Index
 from clstream.units import GIB, MIB
 
-# Shared results are all in memory at once when a block needs them: its neighbours, say.
+# The shared results that a block needs, such as its neighbours, are all in memory at once.
 _MOST_SHARED = 32
 _DEEPEST_SHARED = 4
 

@@ -1,4 +1,4 @@
-"""Dask arrays as sources: each block is computed when a tile first needs it."""
+"""A dask array can be a source. Each block is computed when a tile first needs it."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext

@@ -1,4 +1,4 @@
-"""The guard for inputs that xarray reads from a place that clstream cannot see."""
+"""This module protects inputs that xarray reads from a place that clstream cannot see."""
 
 import os
 from collections.abc import Sequence

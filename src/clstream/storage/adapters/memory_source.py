@@ -1,4 +1,4 @@
-"""NumPy arrays and memory maps as sources."""
+"""This module describes NumPy arrays and memory maps as sources."""
 
 import hashlib
 from contextlib import AbstractContextManager, nullcontext
@@ -23,12 +23,12 @@ from clstream.units import MIB
 
 LARGEST_COPIED = MIB
 SAMPLED_ELEMENTS = 256
-"""How many elements of a memory map go into its token. Stored jobs depend on this number."""
+"""This many elements of a memory map go into its token. Stored jobs depend on the number."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MemorySource(Source):
-    """A NumPy array, which is read in place."""
+    """This source reads a NumPy array in place."""
 
     array: NDArray[Any]
 
@@ -38,9 +38,9 @@ class MemorySource(Source):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MappedSource(MemorySource):
-    """A view of a memory map that shows the contents of its file."""
+    """This source reads a view of a memory map, which shows the contents of its file."""
 
-    # The user may write to the map after handing it over. The token then describes it no longer.
+    # If the user writes to the map later, the token no longer describes it.
     durable: bool = field(  # type: ignore[assignment]
         init=False, default=property(lambda self: _token_of_map(self.array) == self.token)
     )

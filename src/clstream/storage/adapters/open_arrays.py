@@ -1,4 +1,4 @@
-"""Finding which library an array is from, and where its numbers really lie."""
+"""This module finds which library an array is from, and where its numbers are stored."""
 
 import mmap
 import sys

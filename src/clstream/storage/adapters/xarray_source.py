@@ -1,4 +1,4 @@
-"""An `xarray.DataArray` as a source, with its dimensions and its packing attributes."""
+"""This module describes an `xarray.DataArray` as a source, with its dimensions and packing."""
 
 import warnings
 from contextlib import AbstractContextManager, nullcontext
@@ -81,7 +81,7 @@ def _variable(array: Any, name: str) -> Stored | None:
 
 
 def _encode(values: Any) -> Any:
-    """Dates become numbers with units, as they are in a file. Return None if they cannot."""
+    """Turn dates into numbers with units, as in a file. Return None if that fails."""
     if values.dtype.kind not in "mMO":
         return values
     try:

@@ -1,4 +1,4 @@
-"""BigDataViewer's XML files, which describe images in an HDF5 file."""
+"""This package reads BigDataViewer's XML files, which describe images in an HDF5 file."""
 
 from pathlib import Path
 from xml.etree import ElementTree

@@ -1,4 +1,4 @@
-"""What BigDataViewer's XML says: where the data is, and which times and setups it has."""
+"""BigDataViewer's XML says where the data is, and which times and setups it has."""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""BigDataViewer's images as sources."""
+"""This module describes BigDataViewer's images as sources."""
 
 from contextlib import ExitStack
 from dataclasses import replace

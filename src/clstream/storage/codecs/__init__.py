@@ -1,1 +1,1 @@
-"""Compression and the other filters that chunks pass through."""
+"""This package compresses chunks, and runs their other filters."""

@@ -1,4 +1,4 @@
-"""The stored form of each filter of HDF5 and Zarr, in terms of codecs that release the GIL.
+"""This module encodes and decodes the filters of HDF5 and Zarr, without the interpreter's lock.
 
 A decoder returns the decoded bytes, which it puts in `out` unless they are part of its input. An
 encoder may use `out`, which has `room_for` the data.
@@ -48,7 +48,7 @@ def gzip_encode(data: Bytes, settings: Settings, out: Bytes, as_file: bool = Fal
     if not 1 <= level <= 3:
         encode = library.gzip_encode if as_file else library.deflate_encode
         return _bytes(encode(data, level, out=out))
-    # ISA-L's own level 3 takes four times as long as its level 2, and packs no tighter.
+    # ISA-L's own level 3 takes four times as long as its level 2, and compresses no better.
     level = min(level, 2)
     if sys.version_info >= (3, 12):
         return _bytes(library.isal_encode(data, level, gzip=as_file, out=out))
@@ -192,7 +192,7 @@ def bitshuffle_encode(data: Bytes, settings: Settings, out: Bytes) -> Bytes:
 def _bitshuffle_decompress(
     data: Bytes, compressor: int, block: int, total: int, tail: int
 ) -> Bytes:
-    """The blocks are a few KiB, so all go to the codec in one call. The tail is stored as it is."""
+    """Decompress bitshuffle's small blocks, in one call if possible. The tail is stored raw."""
     library = _library()
     bits = temporary("bits", total)
     body = bits[: total - tail]

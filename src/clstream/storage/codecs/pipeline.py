@@ -1,4 +1,4 @@
-"""HDF5 filter pipelines, run outside h5py's lock and the interpreter's."""
+"""This module runs HDF5's filter pipelines, without h5py's lock or the interpreter's."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -81,7 +81,7 @@ class Pipeline:
 
     @property
     def shuffles(self) -> bool:
-        """Whether its first step is a shuffle of whole elements."""
+        """This is true if the first filter is a shuffle of whole elements."""
         return self.filters[:1] == (Filter(SHUFFLE, (self.itemsize,)),)
 
     def decode_into(self, stored: Bytes, row: Bytes) -> None:

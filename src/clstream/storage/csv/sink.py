@@ -1,4 +1,4 @@
-"""This sink writes a CSV file. That has no place for a record, which goes in `NAME.csv.json`."""
+"""This module writes a table as a CSV file. Its record goes in `NAME.csv.json`."""
 
 import hashlib
 import json
@@ -64,7 +64,7 @@ class CsvFile(Destination[CsvSink]):
         return CsvPart(self.partial, self._record, self.provenances[sink].record())
 
     def publish(self, sealed: Path, sync: bool) -> None:
-        # The record goes first. It holds the table's digest, so it vouches for no earlier file.
+        # The record goes first. It holds the table's digest, so it cannot match an earlier file.
         self.protect(self._record)
         self._record.replace(sidecar_path(self.path))
         super().publish(sealed, sync)

@@ -1,4 +1,4 @@
-"""HDF5 files, and the formats that are built on them: NetCDF-4, NeXus and MATLAB 7.3."""
+"""This package reads and writes HDF5, on which NetCDF-4, NeXus and MATLAB 7.3 are built."""
 
 import warnings
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The arrays in an HDF5 file, and which of them a location means."""
+"""This module lists the arrays in an HDF5 file, and finds the one that a location means."""
 
 import posixpath
 from contextlib import ExitStack, suppress
@@ -14,7 +14,7 @@ from clstream.storage.hdf5.files import DAMAGE, Found, describing, follow, open_
 from clstream.storage.hdf5.filters import filter_names
 from clstream.storage.metadata import helper_names, plain
 
-# The NeXus groups that lead to a signal: root, entry, subentry, data.
+# NeXus groups lead to a signal in a few steps: root, entry, subentry, data.
 _DEEPEST_DEFAULT = 8
 # NetCDF puts this before the name of a variable that shares its name with a dimension.
 _NOT_A_COORDINATE = "_nc4_non_coord_"

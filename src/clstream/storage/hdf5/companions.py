@@ -18,7 +18,7 @@ from clstream.storage.output.settings import storable
 
 
 def add_companions(dataset: h5py.Dataset, companions: Sequence[Companion]) -> None:
-    """Write them, or find them among those of other outputs, and name them in attributes."""
+    """Write a dataset's companions unless the group has them, and name them in its attributes."""
     own = [axis[0] for axis in dataset.dims] if companions else []
     written: dict[str, h5py.Dataset] = {}
     names: dict[str, list[str]] = defaultdict(list)
@@ -56,7 +56,7 @@ def _measure(companion: Companion) -> list[str]:
 def _add_variable(
     group: h5py.Group, companion: Companion, scales: list[h5py.Dataset]
 ) -> h5py.Dataset:
-    """If its name is taken by other values, it becomes `lat_2` and so on."""
+    """Write a companion, or find an equal one. If its name is taken, use `lat_2` and so on."""
     attrs = {k: v for k, v in storable(companion.variable.attrs).items() if k not in REFERENCES}
     for number in count(1):
         name = companion.variable.name + f"_{number}" * (number > 1)
@@ -83,7 +83,7 @@ def _add_variable(
 
 
 def rename_companion(companion: h5py.Dataset) -> None:
-    """Free its name for an output. The datasets that name it follow."""
+    """Give a companion a new name, also in the attributes that refer to it."""
     group, old = companion.parent, companion.name.rpartition("/")[2]
     new = next(name for number in count(2) if (name := f"{old}_{number}") not in group)
     group.move(old, new)

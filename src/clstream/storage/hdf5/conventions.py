@@ -1,4 +1,4 @@
-"""What the programs that write HDF5 files mean by a dataset, beyond what its attributes say."""
+"""This module applies the conventions of programs that write HDF5, such as NetCDF and Imaris."""
 
 import re
 from dataclasses import replace
@@ -56,7 +56,7 @@ def _is_netcdf_float(dataset: h5py.Dataset) -> bool:
 
 
 def _is_unsigned_cells(source: Source, top: h5py.Group, inner: str) -> bool:
-    """BigDataViewer keeps unsigned integers in a signed type. Its default type is `uint16`."""
+    """Tell whether a signed dataset holds BigDataViewer's unsigned integers."""
     match = _BIGDATAVIEWER_CELLS.fullmatch(inner)
     setup = top.get(match[1]) if match and source.dtype.kind == "i" else None
     if not isinstance(setup, h5py.Group) or "resolutions" not in setup:
@@ -65,7 +65,7 @@ def _is_unsigned_cells(source: Source, top: h5py.Group, inner: str) -> bool:
 
 
 def _imaris_shape(dataset: h5py.Dataset) -> tuple[int, ...] | None:
-    """Imaris pads an image to whole blocks, and gives its size in the group that holds it."""
+    """Return the size of an Imaris image without its padding, or None for other data."""
     if dataset.ndim != 3 or not dataset.name.endswith("/Data"):
         return None
     size = imaris_size(dataset.parent, "ImageSize")

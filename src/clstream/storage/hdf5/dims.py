@@ -1,4 +1,4 @@
-"""The names and coordinates of a dataset's axes: dimension scales (NetCDF-4), or NeXus axes."""
+"""This module reads a dataset's axes from dimension scales (NetCDF-4) or from NeXus attributes."""
 
 import re
 from contextlib import suppress
@@ -29,7 +29,7 @@ def dims_of(dataset: h5py.Dataset, group: h5py.Group, name: str) -> Dims | None:
         try:
             dims.append(_scale(dataset, axis) or _nexus_axis(dataset, group, name, axis))
         except (*DAMAGE, TypeError):
-            # Copying a dataset between files leaves its scales dangling; its values are still good.
+            # A dataset that was copied between files has lost its scales. Its values are good.
             dims.append(None)
     if not any(dims):
         return None
@@ -39,7 +39,7 @@ def dims_of(dataset: h5py.Dataset, group: h5py.Group, name: str) -> Dims | None:
 
 
 def values_of(dataset: h5py.Dataset) -> NDArray[Any]:
-    """Read a small dataset whole. Text of varying length becomes NumPy's."""
+    """Read all of a small dataset. Text of varying length becomes a NumPy string array."""
     load_filters(dataset.name, dataset)
     if dataset.dtype.kind == "O":
         return np.array(np.asarray(dataset.asstr(errors="replace")[()]).tolist(), str)

@@ -1,4 +1,4 @@
-"""Opening HDF5 files, and following their links while noting every file on the way."""
+"""This module opens HDF5 files and follows their links. It notes every file on the way."""
 
 import os
 from collections.abc import Iterator
@@ -18,9 +18,9 @@ _MOST_LINKS = 64
 
 class Found(NamedTuple):
     item: Any
-    """A group, a dataset or a named type; None if there is no such name."""
+    """It is a group, a dataset or a named type. It is None if there is no such name."""
     files: tuple[Path, ...]
-    """The files that lead to it. The last one holds it."""
+    """These files lead to the item. The last one holds it."""
 
 
 @contextmanager
@@ -103,5 +103,5 @@ def find_file(name: str, parent: Path, variable: str) -> Path | None:
     folders = [Path(prefix) for prefix in prefixes.split(os.pathsep) if prefix]
     folders += [parent.parent, Path(), parent.resolve().parent]
     places = [path] * bool(path.anchor) + [folder / relative for folder in folders]
-    # Unlike Path.is_file, this does not raise for a folder that is closed to us.
+    # Unlike Path.is_file, this does not raise for a folder that the user may not read.
     return next((place.absolute() for place in places if os.path.isfile(place)), None)  # noqa: PTH113

@@ -1,4 +1,4 @@
-"""The filters of a dataset that HDF5 itself has to run."""
+"""This module names a dataset's filters, and loads those that HDF5 itself has to run."""
 
 from contextlib import suppress
 from importlib import import_module

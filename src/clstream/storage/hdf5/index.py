@@ -1,4 +1,4 @@
-"""Where the chunks of an HDF5 dataset are in its file."""
+"""This module finds where the chunks of an HDF5 dataset are in its file."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -19,7 +19,7 @@ from clstream.units import KIB, MIB
 
 Handle = Callable[[], AbstractContextManager[h5py.Dataset]]
 ChunkIndex = NDArray[Any]
-"""A record for each place in the grid of chunks. One that is not stored has the offset 0."""
+"""An index has a record for each chunk. A chunk that is not stored has the offset 0."""
 
 _RECORD = np.dtype([("offset", "i8"), ("size", "u4"), ("mask", "u4")])
 # Listing more would delay the first tile by over ten seconds.

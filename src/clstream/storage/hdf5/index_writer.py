@@ -31,7 +31,7 @@ _END_OF_FILE_AT = 40
 
 
 def root_address(dataset: h5py.Dataset) -> int:
-    """Have HDF5 make the tree's root for a dataset that was just created, and find it.
+    """Make HDF5 write the tree's root for a new dataset, and return the root's address.
 
     The answer is 0 if this release of HDF5 has laid the file out in a way that is not known here.
     """
@@ -95,7 +95,7 @@ def _node_bytes(ndim: int) -> int:
 
 
 def check_index(dataset: h5py.Dataset, chunk_table: ChunkTable) -> None:
-    """Have HDF5 itself walk the tree."""
+    """Check that HDF5 itself finds every chunk in the tree."""
     found = dataset.id.get_num_chunks(), dataset.id.get_storage_size()
     if found != (len(chunk_table), chunk_table[:, 1].sum()):
         raise JobError(

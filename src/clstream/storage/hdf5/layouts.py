@@ -1,4 +1,4 @@
-"""Datasets that hold their own data: contiguous, chunked, compact, or in external raw files."""
+"""This module describes datasets that are not virtual: contiguous, chunked, compact or external."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -34,12 +34,12 @@ class DatasetSource(FileSource):
     """This source reads a dataset by its chunks, or through h5py if it has no simpler layout."""
 
     inner: str
-    """Its name in the file that holds it."""
+    """This is its name in the file that holds it."""
     storage: Storage
     indexed: bool = False
-    """Whether its chunks are read by position."""
+    """It is true if the chunks are read by position."""
     plugins: bool = False
-    """Whether it reads other datasets, whose filters HDF5 may not know."""
+    """It is true if it reads other datasets, whose filters HDF5 may not know."""
     absent: tuple[Absence, ...] = ()
 
     def require(self, region: Region) -> None:

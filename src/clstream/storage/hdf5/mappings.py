@@ -1,4 +1,4 @@
-"""The mappings of a virtual dataset, from HDF5's selections to ranges."""
+"""This module turns the mappings of a virtual dataset from HDF5's selections into ranges."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _MOST_PLACES = 1 << 16
 
 
 class _Blocks(NamedTuple):
-    """A selection along one axis: `number` blocks of `size` elements, `stride` apart."""
+    """This selects `number` blocks of `size` elements along one axis, `stride` apart."""
 
     start: int
     stride: int
@@ -54,10 +54,10 @@ class Mapping(NamedTuple):
     file: str
     inner: str
     target: list[_Blocks]
-    """Its place in the virtual dataset. This is only a bounding box, unless it is `regular`."""
+    """This is its place in the virtual dataset. It is only a bounding box unless `regular`."""
     regular: bool
     unlimited: int | None
-    """The length of the target along its unlimited axis."""
+    """This is the length of the target along its unlimited axis."""
     source_space: Any
 
     def places(self) -> list[Lattice]:

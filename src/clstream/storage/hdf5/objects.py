@@ -40,7 +40,7 @@ def dataset_at(file: h5py.File, sink: FileSink) -> h5py.Dataset | None:
         raise InputError(f"{sink.name} is not a dataset. Choose another name, or one inside it.")
     if len(node.attrs.get("REFERENCE_LIST", ())):
         raise InputError(f"{sink.name} is a dimension of other datasets. Choose another name.")
-    # A variable that clstream added by itself makes way.
+    # A variable that clstream added by itself is renamed, and not replaced.
     return None if is_ours(file, sink.inner) else node
 
 

@@ -1,4 +1,4 @@
-"""Reading HDF5 datasets. h5py has one lock for all threads, so it does as little as possible."""
+"""This module reads HDF5 datasets. It avoids h5py, which has one lock for all threads."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ from clstream.storage.io.readers import (
 from clstream.storage.io.versions import FileVersion, OpenFiles
 
 Stored = Callable[[Index], "tuple[int, Bytes | bytes] | None"]
-"""Gives a chunk's filter mask and stored bytes, or None to leave the chunk to h5py."""
+"""This gives a chunk's filter mask and stored bytes, or None to leave the chunk to h5py."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,11 @@ class Storage:
     name: str
     shape: Shape
     dtype: np.dtype[Any]
-    """The stored type, in either byte order."""
+    """This is the stored type, in either byte order."""
     chunks: Shape
-    """The shape of a chunk. It is empty if the dataset has no chunks."""
+    """This is the shape of a chunk. It is empty if the dataset has no chunks."""
     pipeline: Pipeline | None
-    """The filters of its chunks. It is None if only HDF5 can decode them."""
+    """This has the filters of its chunks. It is None if only HDF5 can decode them."""
     fill: Any
 
     @property

@@ -46,7 +46,7 @@ def stored_form(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def set_attrs(item: Any, attrs: Mapping[str, Any]) -> None:
-    """Text gets a fixed length, since CDO and other programs skip any other text."""
+    """Set attributes. Text gets a fixed length, since CDO and other programs skip other text."""
     for name, value in attrs.items():
         if isinstance(value, str) and len(value.encode()) < LARGEST_ATTRIBUTE:
             text = value.encode()
@@ -57,7 +57,7 @@ def set_attrs(item: Any, attrs: Mapping[str, Any]) -> None:
 
 
 def mark_as_ours(dataset: h5py.Dataset) -> None:
-    """Note that it may go with the last output that uses it. xarray shows no comment."""
+    """Mark a dataset for removal with the last output that uses it. xarray hides the mark."""
     dataset.file.id.set_comment(dataset.name.encode(), _MARK)
 
 

@@ -172,7 +172,7 @@ class Hdf5File(Destination[Hdf5Sink]):
         if not self.path.exists():
             yield
             return
-        # The lock that HDF5 takes for reading: others can read meanwhile, but not write.
+        # HDF5 takes this lock for reading. Others can read meanwhile, but not write.
         with descriptor(self.path) as fd:
             if not system.try_lock(fd, shared=True):
                 raise _open_elsewhere(self.path)
@@ -300,7 +300,7 @@ def _create_file(path: Path) -> AbstractContextManager[h5py.File]:
 
 @contextmanager
 def _open_to_write(path: Path, mode: str, **settings: Any) -> Iterator[h5py.File]:
-    """h5py reports a write that fails on closing as a RuntimeError, with the cause in its text."""
+    """Open a file. If closing it fails, turn h5py's RuntimeError into an OSError."""
     try:
         with h5py.File(path, mode, locking=False, **settings) as file:
             yield file

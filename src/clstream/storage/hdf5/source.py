@@ -1,4 +1,4 @@
-"""HDF5 datasets as sources: each takes the fastest route that its layout allows."""
+"""This module describes HDF5 datasets as sources. Each is read in the fastest possible way."""
 
 import os
 from collections.abc import Iterator
@@ -70,10 +70,10 @@ class LiveSource(Source):
 
     array: h5py.Dataset | None
     home: tuple[Path, str] | None
-    """Where it is found once `array` is closed, or in another process."""
+    """The dataset is opened here once `array` is closed, or in another process."""
     storage: Storage
     whole: FileSource | None
-    """The source that knows which data is absent, if the data is in other files."""
+    """If the data is in other files, this source knows which of it is absent."""
 
     def require(self, region: Region) -> None:
         if self.whole:

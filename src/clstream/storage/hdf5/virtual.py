@@ -1,4 +1,4 @@
-"""Virtual datasets. HDF5 gives the fill value for a source that is absent, so each is looked up."""
+"""This module describes virtual datasets. It finds absent sources, which HDF5 does not report."""
 
 from contextlib import ExitStack
 

@@ -1,4 +1,4 @@
-"""Images that have one HDF5 dataset for each time and channel."""
+"""This module joins images that have one HDF5 dataset for each time and channel."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack

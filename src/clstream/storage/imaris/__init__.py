@@ -1,4 +1,4 @@
-"""Imaris files, each as one array. With a name after `::`, they are read as any HDF5 file is."""
+"""This package reads an Imaris file as one array. With a name after `::`, it is plain HDF5."""
 
 from clstream.errors import InputError
 from clstream.graph.io import Source

@@ -1,4 +1,4 @@
-"""Imaris files as sources. Their description is in text attributes under `DataSetInfo`."""
+"""This module describes Imaris files as sources, from the attributes under `DataSetInfo`."""
 
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -59,7 +59,7 @@ def imaris_source(path: Path, resolution: Any) -> Source:
 
 
 def _count(group: h5py.Group, kind: str) -> int:
-    """Count members such as "Channel 0" and "Channel 1", even if they are links that dangle."""
+    """Count members such as "Channel 0" and "Channel 1", even if they are broken links."""
     names = set(group)
     return len(list(takewhile(lambda number: f"{kind} {number}" in names, count())))
 
@@ -76,7 +76,7 @@ def _volume_size(dataset: h5py.Dataset, otherwise: Shape | None) -> Shape:
 
 
 def _space_axis(file: h5py.File, name: str, length: int, finest: int) -> Dimension:
-    """Every level covers the same extent."""
+    """Describe a spatial axis of a level. All levels cover the same distance."""
     number, unit = "xyz".index(name), _info(file, "Image", "Unit") or "micrometer"
     try:
         low, high = (float(_info(file, "Image", f"Ext{end}{number}")) for end in ("Min", "Max"))

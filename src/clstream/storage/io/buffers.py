@@ -1,4 +1,4 @@
-"""Host memory on the way between a file and a tile."""
+"""This module manages the host memory that data passes through between a file and a tile."""
 
 import threading
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ _kept = threading.local()
 def temporary(purpose: str, size: int) -> Bytes:
     """Return bytes that this thread may use until it asks again with the same purpose.
 
-    They are reused because faulting in fresh pages costs more than filling them.
+    They are reused, because the page faults of new memory cost more than filling it.
     """
     if size > _LARGEST_KEPT:
         return np.empty(size, np.uint8)

@@ -1,4 +1,4 @@
-"""Decoded chunks, kept for the neighbouring tiles that share them."""
+"""A cache keeps decoded chunks for the neighbouring tiles that share them."""
 
 import threading
 from collections import OrderedDict

@@ -1,7 +1,7 @@
-"""Memory for decoded chunks, cut from larger blocks and used again.
+"""This module cuts the memory for decoded chunks from larger buffers, and uses it again.
 
 With malloc, each chunk costs a system call under the interpreter's lock, and hundreds of page
-faults. NumPy puts a large block in huge pages.
+faults. NumPy puts a large buffer in huge pages.
 """
 
 import weakref

@@ -30,7 +30,7 @@ class DicedChunks:
     """It decodes any one chunk, and says what is wrong with a damaged one."""
     dicing: Dicing
     dtype: np.dtype[Any]
-    """The stored type, in either byte order."""
+    """This is the stored type, in either byte order."""
     decode: Callable[[Sequence[Index], Bytes], list[int]]
     """It puts chunks into rows, still shuffled. It returns the rows that it leaves to `single`."""
     _bundled: dict[range, ChunkReader] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Sources on files that must stay as they were when the source was described."""
+"""The files of a source must stay as they were when the source was described."""
 
 from abc import abstractmethod
 from collections.abc import Iterator

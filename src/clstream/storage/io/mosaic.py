@@ -1,4 +1,4 @@
-"""Mosaics that files describe: virtual datasets, frames, and images in several files."""
+"""A mosaic joins stored arrays into one: a virtual dataset, frames, or an image in many files."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence

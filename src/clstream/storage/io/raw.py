@@ -1,4 +1,4 @@
-"""Regions of a flat array in a file, read and written by position from many threads.
+"""This module reads and writes regions of a flat array in a file, by position, from many threads.
 
 At tens of GB/s the limit is the interpreter's lock, so each system call moves as much as it can.
 """
@@ -68,7 +68,7 @@ class RawLayout:
     brick: Shape | None = None
     """With this, the file has one brick after another in C order, and each is a C array."""
     origin: Shape | None = None
-    """Where its first element is, if the file holds only a part of a larger array."""
+    """This is the index of its first element, if the file holds only a part of a larger array."""
 
     @property
     def nbytes(self) -> int:
@@ -128,7 +128,7 @@ def run_bytes(layout: RawLayout, shape: Shape) -> int:
 
 
 def some_extents(layout: RawLayout, region: Region, most: int) -> list[Extent]:
-    """Return at most so many of the stretches of a file that hold a region, spread through it."""
+    """Return at most `most` of the extents that hold a region, spread evenly through it."""
     if layout.brick or layout.origin:
         bricks = spread(list(_in_bricks(layout, region)), most)
         each = most // len(bricks)
@@ -306,7 +306,7 @@ def _moved(region: Region, origin: Shape) -> Region:
 def _run(shape: Shape, strides: Shape, itemsize: int, largest_gap: int) -> tuple[int, int]:
     """Count the leading axes that need a call for each index, and the bytes that a call spans.
 
-    A run that is shorter than `largest_gap` is carried on through gaps of up to that size.
+    A run that is shorter than `largest_gap` continues through gaps of up to that size.
     """
     span = itemsize
     for axis in reversed(range(len(shape))):

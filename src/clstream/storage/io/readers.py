@@ -1,4 +1,4 @@
-"""The three ways to read a region: from a flat file, by slicing, and from decoded chunks."""
+"""A reader gets a region from a flat file, by slicing an array, or from decoded chunks."""
 
 from bisect import bisect_left, bisect_right
 from collections import deque

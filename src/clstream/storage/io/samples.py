@@ -12,7 +12,7 @@ from clstream import system
 T = TypeVar("T")
 
 Extent = tuple[int, int]
-"""An extent is the offset and the size of a stretch of a file."""
+"""An extent is the offset and the size of a range of bytes in a file."""
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:
@@ -25,7 +25,7 @@ def spread(items: Sequence[T], most: int) -> list[T]:
 
 
 def sampled_checksum(fd: int, extents: Sequence[Extent], pieces: int, piece_bytes: int) -> int:
-    """Return the CRC-32 of at most so many pieces, spread through the extents."""
+    """Return the CRC-32 of at most `pieces` pieces, spread through the extents."""
     chosen, checksum = spread(extents, pieces), 0
     for extent in chosen:
         for offset, size in _pieces(extent, pieces // len(chosen), piece_bytes):
@@ -34,7 +34,7 @@ def sampled_checksum(fd: int, extents: Sequence[Extent], pieces: int, piece_byte
 
 
 def between(extents: Iterable[Extent], size: int) -> list[Extent]:
-    """Return the rest of a file of this size."""
+    """Return the extents of a file of this size that are not among the given ones."""
     rest, start = [], 0
     for offset, length in [*sorted(extents), (size, 0)]:
         if offset > start:

@@ -136,7 +136,7 @@ class Server:
             is_absent = isinstance(error, FileNotFoundError) and "status: 404" in text
             if is_absent and "NoSuchBucket" not in text:
                 return None
-        # The library's error can quote keys and tokens. Out here, it is not even the context.
+        # The library's error can quote secrets, so ours is raised outside the `except`.
         if re.search(r"status: 40[13]\b", text):
             raise RefusedError(f"{self}/{key} cannot be read: {_REFUSED}.")
         causes = ((re.search(pattern, text), cause) for pattern, cause in _CAUSES.items())
@@ -144,7 +144,7 @@ class Server:
         raise RequestError(f"{self}/{key} cannot be read: {cause}.")
 
     def _check_credentials(self) -> None:
-        """Without credentials, obstore would ask a cloud machine's metadata service."""
+        """Refuse to go on without credentials, as obstore then asks a metadata service."""
         sources = _CREDENTIALS.get(self.scheme)
         if sources and not self.anonymous:
             if any(all(map(os.environ.get, names)) for names in sources):

@@ -42,7 +42,7 @@ class FileVersion(NamedTuple):
 
 @runtime_checkable
 class Versioned(Protocol):
-    """Such a source knows the versions of its files."""
+    """A versioned source knows the versions of its files."""
 
     def check_unchanged(self) -> None:
         """Fail if any file behind the source's token has changed since it was opened."""
@@ -89,7 +89,7 @@ class OpenFiles:
             self._check()
 
     def use(self, *versions: FileVersion) -> None:
-        """Check these files now, and again on the way out."""
+        """Check these files now, and again when the reader closes."""
         for version in versions:
             version.check()
         with self._lock:
@@ -101,7 +101,7 @@ class OpenFiles:
     def handle(
         self, file: FileVersion, name: str | None, opener: Callable[[], AbstractContextManager[T]]
     ) -> AbstractContextManager[T]:
-        """Return a handle on something in a file. Past the first few, each use opens its own."""
+        """Return a handle on something in a file. If too many are kept, each use opens its own."""
         if (kept := self._kept.get((file, name))) is not None:
             return kept
         self.use(file)

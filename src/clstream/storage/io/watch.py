@@ -19,7 +19,7 @@ from clstream.units import KIB
 # These numbers decide what a stored digest covers, so they never change.
 _PIECES, _PIECE_BYTES, _LEAST_PIECE_BYTES = 128, 32 * KIB, 4 * KIB
 _MOST_SAMPLED_IN_A_FOLDER = 256
-# A check of many files takes long, so this many times as long passes before the next is due.
+# The pause after a check is this many times as long as the check, which can be slow.
 _PAUSE = 50
 
 
@@ -46,7 +46,7 @@ class InputWatch:
     """
 
     def __init__(self, sources: Iterable[Source], others: Iterable[Path] = ()) -> None:
-        """`others` are files or folders that are read through another library."""
+        """Note the state of the sources' files, and of `others`, which another library reads."""
         self._files = {source.token: source.files for source in sources if source.durable}
         self._statuses: dict[Path, _Status] = {}
         self._sampled: dict[Path, list[tuple[str, int]]] = {}

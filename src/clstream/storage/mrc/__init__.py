@@ -1,4 +1,4 @@
-"""MRC and CCP4 files, as in electron microscopy."""
+"""This package reads the MRC and CCP4 files of electron microscopy."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""MRC files as sources. mrcfile parses the header, and the data is read by position."""
+"""This module describes MRC files as sources. mrcfile parses only the header."""
 
 import warnings
 from pathlib import Path
@@ -64,7 +64,7 @@ def _read_header(path: Path) -> tuple[Any, RawLayout]:
 
 
 def _dims(header: Any) -> Dims:
-    """The header says which of x, y and z the sections, the rows and the columns run along."""
+    """Return the axes that the sections, the rows and the columns run along."""
     order = [int(header.maps), int(header.mapr), int(header.mapc)]
     if sorted(order) != [1, 2, 3]:
         order = [3, 2, 1]
@@ -79,6 +79,6 @@ def _spacing(header: Any, axis: str) -> float | None:
 
 
 def _has_unsigned_bytes(header: Any) -> bool:
-    """Bytes are signed, unless IMOD has stamped the header and left its flag for that unset."""
+    """Tell whether IMOD wrote the file without its flag for signed bytes."""
     stamp, flags = np.frombuffer(header.extra2.tobytes(), header.mode.dtype, 2, offset=40)
     return bool(header.mode == 0 and stamp == _IMOD_STAMP and not flags & 1)

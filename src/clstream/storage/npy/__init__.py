@@ -1,4 +1,4 @@
-"""NumPy's `.npy` files."""
+"""This package reads and writes NumPy's `.npy` files."""
 
 from typing import TYPE_CHECKING
 

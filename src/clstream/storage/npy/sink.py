@@ -1,4 +1,4 @@
-"""This module writes `.npy` files. The record is a second array, which readers pass over."""
+"""This module writes `.npy` files. The record is a second array, which readers ignore."""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""`.npy` files as sources."""
+"""This module describes `.npy` files as sources."""
 
 import os
 from pathlib import Path

@@ -89,7 +89,7 @@ def _overlapping(sinks: list[ArraySink]) -> _Pairs:
             if other := places.get(place_of(sink.array)):
                 yield other, sink
             places[place_of(sink.array)] = sink
-    # In the order of their addresses, an array can only meet those that have not yet ended.
+    # In the order of their addresses, an array can only overlap those that have not ended.
     bounds = {
         sink: memory_bounds(sink.array) for sink in sinks if isinstance(sink.array, np.ndarray)
     }

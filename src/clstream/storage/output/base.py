@@ -67,7 +67,7 @@ class Part(ABC):
         return []
 
     def extents(self, regions: list[Region], chunks: ChunkRecords, most: int) -> list[Extent]:
-        """Return some of the stretches of the partial file that hold these written regions."""
+        """Return some of the extents of the partial that hold these written regions."""
         return []
 
     def blank_chunk_table(self) -> ChunkTable:
@@ -83,11 +83,11 @@ class FileSink(Sink, ABC):
     inner: str = ""
     """This is its name within the file, with no leading slash."""
     cautions: tuple[str, ...] = ()
-    """The plan and the run warn of these."""
+    """The plan and the run show these warnings."""
     holds_others: ClassVar[bool] = False
-    """Whether other outputs may lie inside it."""
+    """It is true if other outputs may lie inside it."""
     inner_is_folder: ClassVar[bool] = False
-    """Whether its name within the file is that of a folder, whose case may not count."""
+    """It is true if `inner` names a folder. Some systems ignore the case of such a name."""
 
     @property
     def nbytes(self) -> int:
@@ -100,9 +100,9 @@ class FileSink(Sink, ABC):
 
     @abstractmethod
     def found(self, provenance: Provenance) -> bool | None:
-        """Return True if this very result is in place, False if something else is, or None.
+        """Return True if the place holds this result, False if another, and None if it is free.
 
-        A place that not even `overwrite` makes usable is refused.
+        Raise an error if the place cannot be used even with `overwrite`.
         """
 
     def damage(self) -> str:
@@ -179,7 +179,7 @@ class Destination(ABC, Generic[S]):
         return [self.partial, *assembled]
 
     def spare(self, read: Collection[Identity]) -> list[str]:
-        """Plan to keep the files that the job reads. Name what goes besides the old arrays."""
+        """Plan to keep the files that the job reads. List what is removed with the old arrays."""
         return []
 
     @abstractmethod
@@ -193,7 +193,7 @@ class Destination(ABC, Generic[S]):
             permissions.inherit(self.path, path, extra_mode=0o600)
 
     def structure(self, addresses: Mapping[S, int], size: int) -> list[Extent]:
-        """Return the stretches of a new partial of this size that are never written again."""
+        """Return the extents of a new partial of this size that are never written again."""
         return []
 
     @abstractmethod
@@ -202,7 +202,7 @@ class Destination(ABC, Generic[S]):
     def seal(
         self, addresses: Mapping[S, int], chunk_table: Mapping[S, ChunkTable], attempt: str
     ) -> Path:
-        """Make a whole output of a partial that has all its data, and say where that is."""
+        """Finish a partial that has all its data, and return the path of the finished output."""
         return self.partial
 
     def sync(self, built: Path) -> None:
@@ -232,7 +232,7 @@ class Destination(ABC, Generic[S]):
         """Refuse a file that another program has locked."""
 
     def check_replaceable(self, open_files: Mapping[Identity, bool]) -> None:
-        """Refuse to replace what would lose someone's data. `open_files` are this process's."""
+        """Refuse to replace a file if that loses data. This process has `open_files` open."""
         for path in self.footprint:
             refuse_held_open(path)
             # An empty file may be a temporary one, which is open only to keep its name.
@@ -259,7 +259,7 @@ def version_of(path: Path) -> list[int] | None:
 
 
 def holds_data(path: Path) -> bool:
-    """Tell whether there is a file to look into. An empty one, as from `mkstemp`, is none."""
+    """Tell whether a file exists and is not empty. `mkstemp`, for one, leaves an empty file."""
     if not os.path.lexists(path):
         return False
     if not path.is_file():

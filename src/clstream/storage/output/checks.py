@@ -34,7 +34,7 @@ from clstream.units import KIB, show_bytes
 
 __all__ = ["OutputChecks", "Provenance", "check_not_read"]
 
-# For a file's own structures and its journal. HDF5 crashes the process if it runs out of space.
+# A file's structures and its journal need this. HDF5 crashes if it runs out of space.
 _SPARE_BYTES = 128 * KIB
 
 
@@ -56,13 +56,13 @@ class OutputChecks:
     ) -> None:
         self.sinks = tuple(sinks)
         self.done: set[Sink] = set()
-        """These sinks already hold this very result."""
+        """These sinks already hold this job's result."""
         self.destinations: list[Destination[Any]] = []
         """These files and folders are to be written."""
         self.finished: list[Destination[Any]] = []
         """These files and folders need nothing more."""
         self.notes: list[str] = []
-        """The plan tells these to the user."""
+        """The plan shows these notes to the user."""
         check_apart(self.sinks)
         check_not_read(self.sinks, sources)
         # Zarr reads a missing chunk as zeros, also where dask or xarray does the reading.

@@ -33,7 +33,7 @@ _OUR_ENTRY = re.compile(
 
 @contextmanager
 def writing(name: object) -> Iterator[None]:
-    """Turn the file system's errors into ones that name the output and the way on."""
+    """Turn the file system's errors into ones that name the output and a remedy."""
     try:
         yield
     except ClstreamError:
@@ -95,7 +95,7 @@ def remove(path: Path) -> None:
 
 
 def clear_folder(folder: Path, keep: str = "") -> None:
-    """Remove what clstream made in a partial or scratch folder. Other files keep their folders."""
+    """Remove what clstream made in a partial or scratch folder. Leave all other files."""
     subfolders = [subfolder for subfolder in _our_subfolders(folder) if subfolder.name != keep]
     for subfolder in subfolders:
         for path in subfolder.iterdir():
@@ -128,7 +128,7 @@ def not_ours(path: Path, output: Path) -> InputError:
 
 
 def identities(paths: Iterable[Path]) -> set[Identity]:
-    """Return what tells files apart, under whatever name, link or mount they are reached."""
+    """Return the identities of the files that exist. Links and mounts do not change them."""
     statuses = (path.stat() for path in paths if os.path.exists(path))  # noqa: PTH110
     return {(status.st_dev, status.st_ino) for status in statuses}
 

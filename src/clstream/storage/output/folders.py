@@ -73,7 +73,7 @@ class FolderPart(Part):
 
     @abstractmethod
     def looks_whole(self, file: Path) -> bool:
-        """Judge a file of which the journal has no size or checksum, as with version 0.1.0."""
+        """Tell whether a file seems complete, if the journal is of 0.1.0 and lacks its size."""
 
     def number(self, unit: Region) -> int:
         """Return a unit's place in C order."""
@@ -129,14 +129,14 @@ def stamp_of(file: str) -> tuple[int, int]:
 
 
 class FolderWriter(ABC):
-    """A file that exists is replaced by renaming, so writing one twice at once is harmless.
+    """This writer stores files. It replaces one by renaming, so two writers may do so at once.
 
     A job's first run writes new ones in place, as a file system renames only one file at a time.
     """
 
     def __init__(self, part: FolderPart, sync: bool) -> None:
         self._files = part
-        # After an earlier run, the journal may vouch for a lost file without knowing its size.
+        # After an earlier run, the journal may list a lost file without knowing its size.
         self._is_first = not any(part.drafts.with_name("content").glob("*"))
         self._unsynced: deque[str] = deque(maxlen=None if sync else 0)
         self._written: dict[int, tuple[int, int]] = {}
@@ -173,7 +173,7 @@ class FolderWriter(ABC):
         self._unsynced.append(path)
 
     def _replace(self, path: str, pieces: Sequence[bytes | memoryview]) -> None:
-        # This fails once another attempt has taken over, so that no folder of this one comes back.
+        # This fails once another attempt has taken over, so that no removed folder is made again.
         _write_new(draft := self._files.drafts / uuid4().hex, pieces)
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         draft.replace(path)

@@ -14,7 +14,7 @@ _has_huge_pages: dict[int, bool] = {}
 
 
 def is_worth_mapping(file: RawFile, run: int) -> bool:
-    """Return whether runs of so many bytes are best written with `write_mapped`."""
+    """Tell whether runs of `run` bytes are best written with `write_mapped`."""
     from dask.system import CPU_COUNT
 
     if run < MAPPED_RUN or CPU_COUNT < MAPPING_THREADS:
@@ -25,6 +25,6 @@ def is_worth_mapping(file: RawFile, run: int) -> bool:
 
 
 def write_mapped(file: RawFile, offset: int, buffers: list[memoryview]) -> None:
-    """Write like `write_from`. If the pages cannot be had, that call finds the cause."""
+    """Write through a mapping. If that fails, `write_from` writes the data or reports the cause."""
     if not system.write_mapped(file.fd, buffers, offset):
         write_from(file, offset, buffers)

@@ -12,7 +12,7 @@ _access = attrgetter("st_mode", "st_uid", "st_gid")
 
 
 def inherit(old: Path, new: Path, extra_mode: int = 0) -> None:
-    """Copy as much as this user and the file system allow."""
+    """Copy the owner, mode and extended attributes, as far as that is allowed."""
     status = old.stat()
     system.copy_access(old, new)
     with suppress(OSError):

@@ -26,7 +26,7 @@ class Provenance(NamedTuple):
     history: Mapping[str, Any] = {}
     """These further fields say how to make it again."""
     table_sums: bool | None = None
-    """Whether wide sums come from tables, or tap by tap as in 0.1.0. It is None if it has none."""
+    """It is true if wide sums come from tables, false if they do not, and None without any."""
 
     def record(self, **more: object) -> str:
         """Return the JSON text that the output carries."""
@@ -44,7 +44,7 @@ class Provenance(NamedTuple):
         )
 
     def matches(self, record: Any) -> bool:
-        """Tell whether an output's record says that it is this very result."""
+        """Tell whether an output's record says that it is this job's result."""
         fields = parse_record(record)
         is_same_job = self.fingerprint is not None and fields.get("fingerprint") == self.fingerprint
         # A result with a recipe is not one of release 0.1.0, even if it has that fingerprint.

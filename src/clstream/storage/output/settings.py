@@ -1,4 +1,4 @@
-"""An output's settings are checked once here. Each format then fills in its defaults."""
+"""This module holds an output's settings, in one form for all formats, and their defaults."""
 
 import hashlib
 import json
@@ -60,7 +60,7 @@ class Compression(NamedTuple):
 
     @property
     def suits_device(self) -> bool:
-        """Whether the device's own compressor packs as tightly as this setting asks."""
+        """This is true if the device can compress as well as this setting asks."""
         return self[:2] == ("gzip", 1)
 
     def __str__(self) -> str:
@@ -92,7 +92,7 @@ class OutputSettings:
     history: Mapping[str, Any] = field(default_factory=dict)
     """These fields go into the output's record."""
     is_released: bool = False
-    """Whether it is laid out as release 0.1.0 did, which began it."""
+    """It is true if release 0.1.0 began the output, which then keeps that release's layout."""
 
     def refuse(self, format_name: str, *settings: str, takes: Collection[str] = ()) -> None:
         """Refuse `settings`, and those for special formats unless this one `takes` them."""

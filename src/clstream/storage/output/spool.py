@@ -62,7 +62,7 @@ class Tail:
     """A tail hands out the space at a file's end, and never the same space twice.
 
     The file's size is the cursor that all processes share, so a worker that is thought dead but
-    still writes can harm no one.
+    still writes cannot overwrite the chunks of others.
     """
 
     def __init__(self, path: Path) -> None:
@@ -148,7 +148,7 @@ def check_chunk_table(path: Path, chunk_table: ChunkTable) -> None:
 
 @contextmanager
 def spooled(path: Path, chunk_table: ChunkTable) -> Iterator[Iterator[bytes]]:
-    """Give the stored chunks in C order."""
+    """Give an iterator over the stored chunks, in C order."""
 
     def read(address: int, size: int) -> bytes:
         stored = np.empty(size, np.uint8)

@@ -8,8 +8,9 @@ from clstream import system
 
 
 class EarlyWriteback:
-    """Linux leaves the disk idle until a tenth of memory is dirty, and stalls writers at a fifth.
+    """This asks the system to write finished bytes to disk at once.
 
+    Linux leaves the disk idle until a tenth of memory is dirty, and stalls writers at a fifth.
     A smaller output never gets that far, so it is left in the page cache.
     """
 
@@ -20,7 +21,7 @@ class EarlyWriteback:
         self._thread = ThreadPoolExecutor(1, "clstream-writeback")
 
     def add(self, offset: int, size: int) -> None:
-        """These bytes are final."""
+        """Start to write these bytes to disk. They must not change again."""
         if self._is_wanted:
             self._thread.submit(system.start_writeback, self._fd, offset, size)
 

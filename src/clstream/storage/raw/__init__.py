@@ -1,4 +1,4 @@
-"""Raw files, which hold only the bytes of an array."""
+"""This package reads and writes raw files, which hold only the bytes of an array."""
 
 from typing import TYPE_CHECKING
 

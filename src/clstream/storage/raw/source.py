@@ -1,4 +1,4 @@
-"""Raw files as sources."""
+"""This module describes raw files as sources."""
 
 from contextlib import suppress
 from math import prod

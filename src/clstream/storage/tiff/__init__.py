@@ -1,4 +1,4 @@
-"""TIFF stacks, and patterns of TIFF frames."""
+"""This package reads and writes TIFF stacks, and patterns of TIFF frames."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING

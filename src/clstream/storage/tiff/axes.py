@@ -1,4 +1,4 @@
-"""What a TIFF file says about its axes: their names, their spacing and the names of channels."""
+"""This module reads the names, the spacing and the channels of a TIFF file's axes."""
 
 import re
 from contextlib import suppress
@@ -55,7 +55,7 @@ def _dims(file: Any, image: Image, series: Any, ome: list[tuple[str | None, _Fac
 
 
 def _has_names(file: Any, series: Any) -> bool:
-    """tifffile calls the axes of any page Y and X, even if its file does not."""
+    """Tell whether the file names its axes. tifffile calls them Y and X even if it does not."""
     if series.kind == "shaped":
         return "axes" in file.shaped_metadata[0]
     return series.kind not in ("generic", "uniform", "geotiff")
@@ -120,7 +120,7 @@ def _imagej_facts(file: Any, page: Any) -> _Facts:
 
 
 def _channel_labels(said: dict[str, Any]) -> list[str]:
-    """ImageJ labels each plane. Labels name channels if they differ only between channels."""
+    """Return the labels of ImageJ's planes as channel names, if only channels differ in them."""
     labels, count = said.get("Labels", []), said.get("channels") or 1
     labels = [labels] if isinstance(labels, str) else labels
     lines = [label.partition("\n")[0].strip() for label in labels]

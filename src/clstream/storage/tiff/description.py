@@ -44,7 +44,7 @@ class Description(NamedTuple):
 
     @property
     def row_axis(self) -> int:
-        """The axis of a page's rows. tifffile's own layout skips trailing axes of length 1."""
+        """This is the axis of a page's rows. tifffile's own layout skips last axes of length 1."""
         shape = self.settings.shape
         if self.is_rgb or self.kind != "shaped":
             return self.letters.index("y")
@@ -81,7 +81,7 @@ class Description(NamedTuple):
         return dim.spacing, unit_name(dim.spacing_units)
 
     def _resolution(self) -> dict[str, Any]:
-        """ImageJ has pixels per unit here. Where its description is absent, they are per cm."""
+        """Return the resolution tags: pixels per unit for ImageJ, and otherwise pixels per cm."""
         (width, unit), (height, other) = self._spacing("x"), self._spacing("y")
         if self.kind == "imagej":
             return {"resolution": (1 / (width or 1), 1 / (height or 1)), "resolutionunit": "none"}

@@ -1,4 +1,4 @@
-"""Patterns of TIFF frames as sources. Each file gives one index of a new first axis."""
+"""This module describes a pattern of TIFF frames as a source, with one file for each index."""
 
 import warnings
 from pathlib import Path

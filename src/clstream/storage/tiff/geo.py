@@ -1,4 +1,4 @@
-"""The two ways in which GeoTIFF marks missing cells: a no-data value, and LERC's masks."""
+"""GeoTIFF marks missing cells in two ways: with a no-data value, or with LERC's masks."""
 
 from contextlib import suppress
 from math import isclose

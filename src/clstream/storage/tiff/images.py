@@ -1,4 +1,4 @@
-"""The arrays in a TIFF file. Where a description disagrees with the pages, the pages count."""
+"""This module finds the arrays in a TIFF file. It trusts the pages more than the description."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ from clstream.units import show_shape
 _INDEXED = ("ome", "mmstack", "ndtiff")
 _PADDING = 16
 RECORD_TAG = 65000
-"""This private tag has the record, where the description belongs to OME or to ImageJ."""
+"""This private tag holds the record if OME or ImageJ needs the description tag."""
 
 
 class Image(NamedTuple):
@@ -31,17 +31,17 @@ class Image(NamedTuple):
     offset: int | None
     """The data starts here if it is stored in one piece, as it is in memory."""
     is_elsewhere: bool = False
-    """Whether other files hold some or all of it."""
+    """It is true if other files hold some or all of the image."""
     disagreement: str = ""
-    """A sentence for the user, if the shape follows the pages and not the description."""
+    """This warns the user if the shape follows the pages and not the description."""
     is_corrected: bool = False
-    """Whether that shape differs from tifffile's, which the first release used."""
+    """It is true if that shape differs from tifffile's, which release 0.1.0 used."""
     series: tuple[Any, ...] = ()
     """tifffile lists its finest level as these."""
     resolution: int = 0
     """It is this level of their pyramid."""
     axes: str = ""
-    """A letter for each axis, if clstream's record gives them."""
+    """This has a letter for each axis, if clstream's record gives them."""
 
 
 @contextmanager
@@ -113,7 +113,7 @@ def _images(path: Path, file: Any) -> list[Image]:
 
 
 def _as_recorded(image: Image, record: dict[str, Any]) -> Image:
-    """Give our own output its axes of length 1, which tifffile drops."""
+    """Give an output of clstream its axes of length 1, which tifffile drops."""
     shape, axes = tuple(record.get("shape", ())), record.get("axes", "")
     fits = axes and len(axes) == len(shape) and _without_ones(shape) == _without_ones(image.shape)
     return image._replace(shape=shape, axes=axes) if fits else image

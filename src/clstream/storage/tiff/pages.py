@@ -1,4 +1,4 @@
-"""TIFF pages, whose strips or tiles are read by position and decoded by tifffile's codecs."""
+"""This module reads the strips or tiles of TIFF pages by position. tifffile decodes them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class _Segments(NamedTuple):
     page: Shape
     segment: Shape
     holders: list[int | None]
-    """For each page, the number of its file among the source's versions. None if it is absent."""
+    """This has the number of each page's file among the versions, or None for an absent page."""
     offsets: NDArray[np.int64]
     sizes: NDArray[np.int64]
     tables: list[bytes | None]
@@ -45,13 +45,13 @@ class PagesSource(FileSource):
     """This source reads a TIFF image page by page. The first of its versions describes it."""
 
     chunks: Shape
-    """A chunk is a tile, or a few strips."""
+    """A chunk is one of TIFF's own tiles, or a few strips."""
     number: int
     """It is the image with this number in its file."""
     resolution: int = 0
     """It is this level of that image's pyramid."""
     alone: bool
-    """Whether descriptions that name other files are ignored."""
+    """It is true if descriptions that name other files are ignored."""
     absent: NDArray[np.bool_] | None = None
     """This mask over the axes that count pages is true where a page is absent."""
 

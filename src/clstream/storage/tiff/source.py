@@ -1,4 +1,4 @@
-"""TIFF stacks as sources."""
+"""This module describes TIFF stacks as sources."""
 
 import warnings
 from math import prod
@@ -135,7 +135,7 @@ def _revision(image: Image, pages: list[Any]) -> Revision:
         return _PAGES
     if geo.has_masks(keyframe):
         return _MASKS
-    # The first release filled sparse tiles with tifffile's value, which is 0 for many that fit.
+    # Release 0.1.0 filled sparse tiles with tifffile's no-data value, which is often 0.
     fills_differ = fill and not keyframe.nodata
     if fills_differ and not all(all(p.databytecounts) for p in pages if p is not None):
         return _SPARSE

@@ -1,4 +1,4 @@
-"""Zarr arrays and groups, in versions 2 and 3."""
+"""This package reads and writes Zarr arrays and groups, in versions 2 and 3."""
 
 import os
 from pathlib import Path

@@ -19,7 +19,7 @@ from clstream.storage.zarr.remote_path import Folder, RemotePath
 def open_node(folder: Folder) -> Any:
     """Open the array or group in a folder, if there is one.
 
-    From a server, only its metadata comes. Its values are read with `RemoteChunks`.
+    Only the metadata is fetched from a server. `RemoteChunks` reads the values.
     """
     if not any((folder / file).is_file() for file in ZARR_METADATA):
         return None

@@ -84,13 +84,13 @@ class _Codecs:
         self._array = _described(metadata | version_3 | {"shape": shape})
         names, order = _steps(metadata)
         self.dtype: np.dtype[Any] = self._array.dtype.newbyteorder(order)
-        """The stored type, in either byte order."""
+        """This is the stored type, in either byte order."""
         self.nbytes = prod(shape) * self.dtype.itemsize
         self.checksums = names.count("crc32c")
         self._has_checksum = names[-1:] == ["crc32c"]
         names = names[: len(names) - self._has_checksum]
         self.is_known = len(names) <= 1 and set(names) <= set(_COMPRESSORS)
-        """Whether `decode_into` can decode them."""
+        """It is true if `decode_into` can run these codecs."""
         self.is_raw = not (names or self._has_checksum)
         self._compressor = _COMPRESSORS[names[0]] if names and self.is_known else None
 

@@ -139,7 +139,7 @@ def lost_coordinates(place: Path, dims: Dims) -> str | None:
     for (name, length), dim in zip(array.lengths.items() if array else (), dims, strict=False):
         if dim and dim.coordinates is not None:
             stored = _read_dimension(place.with_name(name), length).coordinates
-            # A missing chunk reads as zeros. Any other change is taken to be the user's wish.
+            # A missing chunk reads as zeros. Any other change is assumed to be intended.
             if stored is None or (
                 np.count_nonzero(dim.coordinates) and not np.count_nonzero(stored)
             ):

@@ -58,7 +58,7 @@ class LocalChunks:
         return failed
 
     def _decode_files(self, places: Sequence[Index], rows: Bytes) -> list[int]:
-        """This loop is kept short, as threads take turns in it with the interpreter's lock."""
+        """Decode chunks that each have a file. The loop needs the interpreter, so it is short."""
         # Asking for too much saves a call that would find a file's size.
         data, is_raw, failed = temporary("stored", room_for(rows.shape[1])), self._codecs.is_raw, []
         for number, (place, row) in enumerate(zip(places, rows, strict=True)):

@@ -175,7 +175,7 @@ def placement(steps: list[dict[str, Any]], axes: int) -> tuple[NDArray[Any], NDA
 
 
 def _channel_names(omero: Any, length: int) -> list[str] | None:
-    """These are only hints for a viewer, so names that do not fit are left out."""
+    """Return the channel names of `omero`, or None if they do not fit the axis."""
     try:
         names = [channel["label"] for channel in omero["channels"]]
     except DAMAGE:

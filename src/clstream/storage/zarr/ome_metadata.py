@@ -65,7 +65,7 @@ class Pyramid(NamedTuple):
         return ""
 
     def placed_as(self, image: "Pyramid") -> "Pyramid":
-        """Take the image's levels, and its place on the axes that have no other."""
+        """Return these labels with the image's levels, and its position where they have none."""
         theirs = {axis.name: axis for axis in image.axes}
 
         def placed(axis: ImageAxis) -> ImageAxis:
@@ -102,7 +102,7 @@ def stored_pyramid(folder: Path) -> Pyramid | None:
 
 
 def as_attrs(version: int, ome: dict[str, Any]) -> dict[str, Any]:
-    """In 0.5 all lies under one key. In 0.4, each part has the version."""
+    """Return OME metadata as attributes. 0.5 has one key, and 0.4 a version in each part."""
     stamp = {"version": VERSIONS[version]}
     if version == 3:
         return {"ome": stamp | ome}
@@ -112,7 +112,7 @@ def as_attrs(version: int, ome: dict[str, Any]) -> dict[str, Any]:
 
 
 def multiscales(name: str, pyramid: Pyramid, picks: bool) -> list[Any]:
-    """A mean lies in the middle of its elements, and a pick at the first of them."""
+    """Describe the levels. A mean lies at the centre of its elements, and a pick at the first."""
     axes = [
         {"name": axis.name, "type": _TYPES.get(axis.name, "space")}
         | ({"unit": axis.unit} if axis.unit else {})

@@ -57,7 +57,7 @@ class ImageSink(FileSink):
 
     @property
     def footprint(self) -> list[Path]:
-        """An image shares its group with its labels and with other arrays, which stay."""
+        """Storing replaces the image's group, or only its levels if the group holds more."""
         return self.old_levels() if not self.inner and self.others() else [self.place]
 
     def streamed(self, levels: list[Level]) -> list[Level]:

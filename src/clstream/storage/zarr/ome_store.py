@@ -118,7 +118,7 @@ class ImageStore(FolderDestination[Any]):
             move("")
         else:
             if self._image:
-                # While its levels are exchanged, the group is no image.
+                # While its levels are exchanged, the group has no OME metadata.
                 old, bare = self._image.old_levels(), Hierarchy(self._format)
                 bare.add_group("", self._kept_attrs(""))
                 bare.write(sealed.parent / "bare")
@@ -159,7 +159,7 @@ class ImageStore(FolderDestination[Any]):
         return {key: value for key, value in attrs.items() if key not in (*OUR_KEYS, RECORD)}
 
     def _old_labels(self) -> list[Path]:
-        """Return the label images that stay."""
+        """Return the label images that the job does not replace."""
         names = ome_of(self.path / LABELS).get(LABELS, ())
         new = [sink.place for sink in self._labels]
         return [path for name in names if (path := self.path / LABELS / name) not in new]
@@ -172,7 +172,7 @@ class ImageStore(FolderDestination[Any]):
         return set(self._image.others()) <= {self.path / LABELS} and in_labels <= new
 
     def _chosen_format(self) -> int:
-        """A store has one version of Zarr. It is the one that stays, or that is asked for."""
+        """Return the store's version of Zarr: the one that it has, or that is asked for."""
         asked = {_ZARR_VERSIONS[v] for sink in self._images if (v := sink.settings.ome_version)}
         formats = asked | {sink.version for sink in self._plain.provenances}
         formats |= set() if self._is_new else {self._root.metadata.zarr_format}
@@ -186,7 +186,7 @@ class ImageStore(FolderDestination[Any]):
         return next(iter(formats), 3)
 
     def _checked_pyramids(self) -> dict[ImageSink, Pyramid]:
-        """Label images follow their image, and those that stay have to suit a new one."""
+        """Return each image's pyramid. Refuse labels, new or old, that do not suit the image."""
         if isinstance(self._root, zarr.Array) and not self._image:
             raise InputError(f"{self.path} is a lone array, which has no labels. Store it again.")
         image = self._image.pyramid if self._image else ome_metadata.stored_pyramid(self.path)

@@ -47,7 +47,7 @@ class Level(NamedTuple):
     """One of its elements stands for this many of the finest level."""
 
     def part(self, region: Region) -> Region:
-        """Return what it has of a region of the finest level."""
+        """Return the region of this level that covers a region of the finest level."""
         spans = zip(region, self.factors, strict=True)
         return tuple(range(span.start // n, ceil_div(span.stop, n)) for span, n in spans)
 
@@ -63,7 +63,7 @@ def levels(shape: Shape, spacing: Sequence[float | None]) -> Iterator[Level]:
 
 
 class Method(NamedTuple):
-    """A method takes the mean of each pair of elements, or else `picks` the first."""
+    """A method makes a coarser level. It takes the mean of each pair, or `picks` the first."""
 
     picks: bool
     fill_value: int | None
@@ -185,7 +185,7 @@ class PyramidWriter:
         pass
 
     def _coarse_tasks(self, block: Region, region: Region, data: NDArray[Any]) -> list[Task]:
-        """Each task makes one chunk or shard of the second level. The last makes all later ones."""
+        """Return a task for each file of a block's second level. The last also makes the rest."""
         (finest, second, *later), method = self._part.levels, self._part.method
         pieces = list(cut(block, tuple(map(mul, self._part.parts[1].unit, second.factors))))
         made: dict[Region, NDArray[Any]] = {}

@@ -1,4 +1,4 @@
-"""Zarr arrays from other writers, which the zarr library would refuse or read as empty."""
+"""This module corrects the metadata of Zarr arrays that the zarr library refuses or misreads."""
 
 import json
 import os

@@ -42,7 +42,7 @@ class RemoteChunks:
         metadata: dict[str, Any],
         versions: Mapping[str, str] | None = None,
     ) -> None:
-        """With `versions`, a file that is no longer as it was listed is an error."""
+        """Prepare to fetch chunks. A file that differs from its entry in `versions` is an error."""
         self._server, self._folder, self._versions = server, folder, versions
         self._requests = ThreadPoolExecutor(_REQUESTS_AT_ONCE, "clstream-request")
         self.format = ChunkFormat(metadata)
@@ -107,7 +107,7 @@ class RemoteChunks:
         self._requests.shutdown(cancel_futures=True)
 
     def _gather(self, requests: Iterable[Callable[[], dict[Index, T]]]) -> dict[Index, T]:
-        """Make the requests side by side, and join what they return."""
+        """Make the requests at the same time, and join what they return."""
         replies = self._requests.map(lambda request: request(), requests)
         return {place: value for reply in replies for place, value in reply.items()}
 

@@ -1,4 +1,4 @@
-"""A file or folder on a server, with the few methods of a path that reading Zarr needs."""
+"""A remote path is a file or folder on a server. It has only the methods that Zarr needs."""
 
 import posixpath
 from collections.abc import Iterator

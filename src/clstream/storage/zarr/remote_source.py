@@ -1,4 +1,4 @@
-"""A Zarr array on a server, as a source."""
+"""This module reads a Zarr array on a server as a source."""
 
 import threading
 from collections.abc import Iterator, Mapping

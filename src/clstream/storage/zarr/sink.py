@@ -86,7 +86,7 @@ class ZarrSink(FileSink):
         return "" if all(sizes) and sum(sizes) == total else "a chunk file has the wrong size"
 
     def destination(self, provenances: Mapping[Any, Provenance]) -> Destination[Any]:
-        # An image takes care of its whole store.
+        # If there is an image, its destination also takes the store's plain arrays.
         image = next((sink for sink in provenances if sink.holds_others), None)
         return image.destination(provenances) if image else ZarrStore(self.path, provenances)
 

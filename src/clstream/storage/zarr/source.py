@@ -191,7 +191,7 @@ def _described(name: str, array: Any) -> dict[str, Any]:
 
 
 def _warn_of_hidden_mask(name: str, array: Any) -> None:
-    """In Zarr v2, xarray keeps `_FillValue` as the format's own fill value, which is just data."""
+    """Warn if xarray may have kept `_FillValue` as Zarr v2's fill value, which is read as data."""
     attrs, fill = array.attrs, array.metadata.fill_value
     from_xarray = array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attrs
     is_masked = "_FillValue" in attrs or "missing_value" in attrs

@@ -155,9 +155,9 @@ def test_circles_are_refused(master):
     assemble(master, (3,), [(S[:], h5py.VirtualSource(".", "x", (3,)))])
     with h5py.File(master, "r+") as file:
         file["y"] = h5py.SoftLink("/y")
-    with pytest.raises(InputError, match="draws on itself"):
+    with pytest.raises(InputError, match="is its own source"):
         read(open_source(f"{master}::x"))
-    with pytest.raises(InputError, match="round in a circle"):
+    with pytest.raises(InputError, match="form a loop"):
         open_source(f"{master}::y")
 
 

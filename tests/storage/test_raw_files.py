@@ -37,7 +37,7 @@ def test_one_file_with_two_descriptions_is_two_arrays():
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"shape": (13, 50, 70), "dtype": "u2"}, "has 84,000 bytes.*first length were 12"),
+        ({"shape": (13, 50, 70), "dtype": "u2"}, "has 84,000 bytes.*first length is 12"),
         ({"shape": (11, 50, 70), "dtype": "u2"}, "needs 77,000"),
         ({"shape": (12, 50, 69), "dtype": "u2"}, "give offset=1200"),
         ({"shape": VALUES.shape, "dtype": "u2", "offset": 2}, "after an offset of 2"),

@@ -65,7 +65,9 @@ def unknown_input(path: Path, head: bytes, formats: Sequence[Format]) -> InputEr
     if path.is_dir():
         return _unknown_folder(path)
     if not path.is_file():
-        return InputError(f"{path} is not an ordinary file, so it cannot be read in parts.")
+        return InputError(
+            f"{path} is not an ordinary file, so it cannot be read in parts. Copy it to a file."
+        )
     if not head:
         return InputError(f"{path} is empty. Copy or write it again.")
     for starts, what in _OTHER_FILES.items():

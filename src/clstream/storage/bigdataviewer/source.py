@@ -39,7 +39,9 @@ def _source(
     name: str, version: FileVersion, described: Description, setups: list[Setup], resolution: Any
 ) -> Source:
     if not described.data.is_file():
-        raise InputError(f"{name} keeps its data in {described.data}, which is missing.")
+        raise InputError(
+            f"{name} keeps its data in {described.data}, which is missing. Put that file there."
+        )
     versions = version, FileVersion.of(described.data)
     with ExitStack() as stack, describing(described.data):
         top = open_root(described.data, stack)

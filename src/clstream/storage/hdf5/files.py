@@ -31,7 +31,7 @@ def describing(name: object) -> Iterator[None]:
     except InputError:
         raise
     except DAMAGE as error:
-        raise InputError(f"{name} is damaged: {error}.") from error
+        raise InputError(f"{name} is damaged: {error}. Copy or write it again.") from error
 
 
 def open_to_read(path: Path) -> h5py.File:
@@ -67,7 +67,7 @@ def follow(start: Found, inner: str, stack: ExitStack, links: int = 0) -> Found:
     """Return what a name leads to. Other files stay open until `stack` closes."""
     item, files = start
     if links > _MOST_LINKS:
-        raise InputError(f"{files[0]}: the links through '{inner}' go round in a circle.")
+        raise InputError(f"{files[0]}: the links through '{inner}' form a loop. Correct them.")
     if inner.startswith("/"):
         item = item["/"]
     for step in inner.split("/"):

@@ -53,7 +53,10 @@ def chunk_index(name: str, token: str, handle: Handle) -> ChunkIndex:
             try:
                 return _list_chunks(dataset)
             except DAMAGE as error:
-                raise JobError(f"{name}: its index of chunks is damaged: {error}.") from error
+                raise JobError(
+                    f"{name}: its index of chunks is damaged: {error}. "
+                    "Copy or write the file again."
+                ) from error
 
     return _indexes.get(token, make_index)
 

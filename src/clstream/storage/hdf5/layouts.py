@@ -111,13 +111,17 @@ def stored_source(name: str, found: Found) -> FileSource:
 def storage_of(name: str, dataset: h5py.Dataset) -> Storage:
     """Describe how a dataset is stored, or refuse one that cannot be read at all."""
     if dataset.shape is None or dataset.attrs.get("MATLAB_empty"):
-        raise UnsupportedError(f"{name} is a placeholder that holds no array.")
+        raise UnsupportedError(
+            f"{name} is a placeholder that holds no array. Name another dataset."
+        )
     try:
         native = checked_dtype(name, dataset.shape, dataset.dtype)
     except (TypeError, ValueError) as error:
         if isinstance(error, InputError):
             raise
-        raise UnsupportedError(f"{name} has a type that NumPy lacks: {error}.") from error
+        raise UnsupportedError(
+            f"{name} has a type that NumPy lacks: {error}. Save it again with another type."
+        ) from error
     pipeline = Pipeline.of(dataset) if dataset.chunks and _is_stored_as_numpy(dataset) else None
     if pipeline is None:
         load_filters(name, dataset)

@@ -90,7 +90,10 @@ class LiveSource(Source):
         if self.array:
             return nullcontext(self.array)
         if self.home is None:
-            raise JobError(f"{self.name} is closed or in another process, and is in no file.")
+            raise JobError(
+                f"{self.name} is closed or in another process, and is in no file. Save it, then "
+                "use `cs.open`."
+            )
         return open_dataset(*self.home, plugins=True)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -30,7 +30,9 @@ def _virtual_source(name: str, found: Found, above: tuple[h5py.Dataset, ...]) ->
     dataset = found.item
     storage = storage_of(name, dataset)
     if dataset in above:
-        raise InputError(f"{name} is a virtual dataset that draws on itself.")
+        raise InputError(
+            f"{name} is a virtual dataset that is its own source. Correct its mappings."
+        )
     sources: dict[tuple[str, str], FileSource | InputError] = {}
     parts: list[Part] = []
     absent: list[Absence] = []

@@ -75,7 +75,9 @@ def _part(
             )
         size = size_of(dataset)
         if any(length > stored for length, stored in zip(size, dataset.shape, strict=True)):
-            raise InputError(f"{name} is smaller than its image, {show_shape(size)}.")
+            raise InputError(
+                f"{name} is smaller than its image, {show_shape(size)}. Save it again."
+            )
         source = dataset_source(name, found)
         return Part(
             (*at, *whole(size)), with_meaning(source, dataset, top.item, inner), whole(size)

@@ -72,7 +72,10 @@ def _info(file: h5py.File, group: str, key: str) -> str:
 def _volume_size(dataset: h5py.Dataset, otherwise: Shape | None) -> Shape:
     if size := imaris_size(dataset.parent, "ImageSize") or otherwise:
         return size
-    raise InputError(f"{dataset.parent.name} does not say how much of its volume is padding.")
+    raise InputError(
+        f"{dataset.file.filename}::{dataset.parent.name} does not say how much of its volume is "
+        "padding. To read it with the padding, name its dataset after '::'."
+    )
 
 
 def _space_axis(file: h5py.File, name: str, length: int, finest: int) -> Dimension:

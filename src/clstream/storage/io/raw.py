@@ -202,7 +202,9 @@ def read_into(file: RawFile, offset: int, buffers: list[NDArray[Any]]) -> None:
             f"{file.name}: reading at byte {offset} failed: {error.strerror}."
         ) from error
     if not count:
-        raise JobError(f"{file.name} is truncated: it ends before byte {offset}, which is needed.")
+        raise JobError(
+            f"{file.name} is truncated: it ends before byte {offset}. Copy or write it again."
+        )
     # Network file systems may give less than was asked for, and the rest at the next call.
     for index, buffer in enumerate(buffers):
         if count < buffer.nbytes:

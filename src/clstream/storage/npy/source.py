@@ -51,4 +51,6 @@ def _read_layout(path: Path) -> RawLayout:
                 raise ValueError(f"its shape is {shape}")
             return RawLayout(stream.tell(), shape, dtype, "F" if fortran else "C")
     except (OSError, ValueError, TypeError, SyntaxError, TokenError) as error:
-        raise InputError(f"{path}: its .npy header is truncated or damaged ({error}).") from error
+        raise InputError(
+            f"{path}: its .npy header is truncated or damaged ({error}). Copy or write it again."
+        ) from error

@@ -196,7 +196,9 @@ def _check_writable(destination: Destination[Any]) -> None:
     places = destination.footprint
     for folder in {nearest_existing(path.parent) for path in (destination.partial, *places)}:
         if not folder.is_dir():
-            raise InputError(f"{destination.path} cannot be made: {folder} is not a folder.")
+            raise InputError(
+                f"{destination.path} cannot be made: {folder} is not a folder. Choose another path."
+            )
         if not os.access(folder, os.W_OK | os.X_OK):
             raise InputError(
                 f"{destination.path} cannot be made: the folder {folder} is not writable. "

@@ -61,7 +61,7 @@ def _misfit(where: Location, size: int, layout: RawLayout) -> InputError:
         plane = prod(layout.shape) // layout.shape[axis] * layout.dtype.itemsize
         length, rest = divmod(size - layout.offset, plane)
         if length > 0 and not rest:
-            remedy += f" It would fit if the {'last' if axis else 'first'} length were {length}."
+            remedy += f" The size fits if the {'last' if axis else 'first'} length is {length}."
         elif size > layout.offset + layout.nbytes:
             remedy += f" If the rest is a header, give offset={size - layout.nbytes}."
     return InputError(

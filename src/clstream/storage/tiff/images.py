@@ -58,7 +58,8 @@ def images_in(path: Path, alone: bool = False) -> Iterator[list[Image]]:
         raise
     except Exception as error:  # Its parsers raise whatever a wrong field happens to cause.
         raise InputError(
-            f"{path} is not a TIFF file, or is truncated or damaged ({error})."
+            f"{path} is not a TIFF file, or is truncated or damaged ({error}). "
+            "Copy or write it again."
         ) from error
 
 

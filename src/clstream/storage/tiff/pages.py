@@ -148,7 +148,9 @@ def chunks_of(name: str, image: Image) -> Shape:
     for length in reversed(image.shape):
         expected, size = inner.pop() if inner and length > 1 else (length, 1)
         if expected != length:
-            raise UnsupportedError(f"{name} has a shape that is not that of a stack of its pages.")
+            raise UnsupportedError(
+                f"{name} has a shape that does not fit its pages. Save it again as a plain stack."
+            )
         chunks.append(size)
     return tuple(reversed(chunks))
 

@@ -67,7 +67,10 @@ def _entries(found: list[Image]) -> list[Entry]:
 def _source(name: str, version: FileVersion, image: Image, number: int, alone: bool) -> FileSource:
     page, shape = image.keyframe, image.shape
     if page.dtype is None:
-        raise InputError(f"{name} has samples of {page.bitspersample} bits that NumPy lacks.")
+        raise InputError(
+            f"{name} has samples of {page.bitspersample} bits that NumPy lacks. Save it again with "
+            "another type."
+        )
     versions = (version, *map(FileVersion.of, _other_files(image, version.path)))
     fields: dict[str, Any] = {
         "name": name,
@@ -109,7 +112,10 @@ def _check_pages(name: str, image: Image, pages: list[Any]) -> None:
     keyframe, present = image.keyframe, [page for page in pages if page is not None]
     if keyframe.compression not in require("tifffile", "tiff").TIFF.DECOMPRESSORS:
         code = getattr(keyframe.compression, "name", keyframe.compression)
-        raise UnsupportedError(f"{name} has TIFF compression {code}, which has no decoder.")
+        raise UnsupportedError(
+            f"{name} has TIFF compression {code}, which has no decoder. Save it again with another "
+            "compression."
+        )
     if len(pages) * keyframe.size != prod(image.shape):
         raise InputError(f"{name} lacks some of its pages. Copy or write it again.")
     if not present or any(map(is_cut_off, present)):

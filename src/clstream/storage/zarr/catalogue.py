@@ -42,7 +42,8 @@ def open_node(folder: Folder) -> Any:
         raise
     except Exception as error:  # Its parsers raise whatever a wrong field happens to cause.
         raise InputError(
-            f"{folder}: its Zarr metadata is damaged or not supported ({error!r})."
+            f"{folder}: its Zarr metadata is damaged or not supported ({error!r}). Copy or write "
+            "it again."
         ) from error
 
 

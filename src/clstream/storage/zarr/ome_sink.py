@@ -191,7 +191,9 @@ def _levels(axes: tuple[ImageAxis, ...]) -> Iterator[Level]:
 
 def _image_sink(store: Path, names: list[str], settings: OutputSettings, letters: str) -> ImageSink:
     if (settings.pyramid_levels or 0) > _MOST_LEVELS:
-        raise InputError(f"{settings.name}: a pyramid has at most {_MOST_LEVELS} levels.")
+        raise InputError(
+            f"{settings.name}: a pyramid has at most {_MOST_LEVELS} levels. Lower pyramid_levels."
+        )
     space = _CHUNKS["zyx" if "zyx" in letters and settings.shape[-3] > 1 else "yx"]
     usual = tuple(map(min, (*[1] * (len(letters) - len(space)), *space), settings.shape))
     plain = replace(settings, ome_version=None, pyramid_levels=None)
@@ -232,7 +234,8 @@ def _axes(settings: OutputSettings, letters: str) -> tuple[tuple[ImageAxis, ...]
         unit = dim.spacing and unit_name(dim.spacing_units)
         if unit and not is_ome_unit(unit, letter):
             cautions.append(
-                f"{settings.name} lacks the unit '{unit}', which OME has not for {letter}."
+                f"{settings.name} lacks the unit '{unit}', because OME does not allow it for "
+                f"the axis '{letter}'. Set another with with_metadata(spacing_units=...)."
             )
             unit = None
         axes.append(ImageAxis(letter, length, dim.spacing, unit or None, dim.origin or 0.0))

@@ -67,7 +67,10 @@ class ImageStore(FolderDestination[Any]):
             # Other programs nest a level in a group of its own.
             holders = {up for level in sink.old_levels() for up in level.parents}
             for other in set(sink.others() if sink.inner else ()) - holders:
-                raise InputError(f"{sink.name} cannot be replaced: {other} would be lost with it.")
+                raise InputError(
+                    f"{sink.name} cannot be replaced: {other} would be lost with it. Move that "
+                    "out, or choose another name."
+                )
 
     def part(self, sink: Any, address: int, attempt: str) -> Part:
         if not isinstance(sink, ImageSink):
@@ -198,7 +201,10 @@ class ImageStore(FolderDestination[Any]):
             pyramids[sink] = sink.pyramid.placed_as(image)
             asked = sink.pyramid if sink.settings.pyramid_levels else pyramids[sink]
             if misfit := asked.misfit(image):
-                raise InputError(f"{sink.name} does not suit its image: {misfit}.")
+                raise InputError(
+                    f"{sink.name} does not suit its image: {misfit}. Give the labels the image's "
+                    "axes, or choose another store."
+                )
         for path in self._old_labels() if self._image else ():
             old = ome_metadata.stored_pyramid(path)
             was = ome_metadata.stored_pyramid(self.path)

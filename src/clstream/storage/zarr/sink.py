@@ -245,7 +245,9 @@ def zarr_sink(
     for name in names:
         is_reserved = name in METADATA or not name.strip(".") or name.startswith("__")
         if is_reserved or "\\" in name or re.search(system.FORBIDDEN_NAME, name):
-            raise InputError(f"{settings.name}: Zarr does not allow the name '{name}'.")
+            raise InputError(
+                f"{settings.name}: Zarr does not allow the name '{name}'. Choose another."
+            )
     version = 2 if any((store / name).exists() for name in (".zgroup", ".zarray")) else 3
     chunks, shards = settings.chosen_chunks(usual_chunks), settings.shards or None
     route = f"Zarr v{version}, chunks of {show_shape(chunks)}"

@@ -108,7 +108,7 @@ def open_array_source(array: Any) -> ZarrSource:
     """Describe a Zarr array that the user has open, in any store."""
     if folder := file_of(array):
         if (node := open_node(folder)) is None:
-            raise InputError(f"{folder} no longer holds a Zarr array.")
+            raise InputError(f"{folder} no longer holds a Zarr array. Open the array again.")
         return _in_folder(str(folder), node, folder.absolute())
     name = f"Zarr array {array.store_path}"
     dims = _dims(array, partial(_open_sibling, array))

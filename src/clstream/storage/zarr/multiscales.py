@@ -55,7 +55,7 @@ def level_dims(name: str, array: Folder, shape: Shape, own: Dims | None) -> Dims
                 break
             group, path = group.parent, f"{group.name}/{path}".rstrip("/")
             attributes = ome_of(group)
-            for multiscale in multiscales_of(attributes):
+            for multiscale in _multiscales(attributes):
                 if path in (paths := _paths(multiscale)):
                     level = multiscale["datasets"][paths.index(path)]
                     dims = _dims(multiscale, level, attributes.get("omero"), shape)
@@ -73,7 +73,7 @@ def level_dims(name: str, array: Folder, shape: Shape, own: Dims | None) -> Dims
 def parts_of(group: Folder) -> list[str]:
     """List the paths in a group that its OME metadata leads to."""
     attributes = ome_of(group)
-    levels = [path for multiscale in multiscales_of(attributes) for path in _paths(multiscale)]
+    levels = [path for multiscale in _multiscales(attributes) for path in _paths(multiscale)]
     return [*levels, "labels"] if levels else list(map(checked_path, _members(group, attributes)))
 
 
@@ -87,7 +87,7 @@ def ome_of(group: Folder) -> dict[str, Any]:
     return attributes["ome"] if isinstance(attributes.get("ome"), dict) else attributes
 
 
-def multiscales_of(attributes: dict[str, Any]) -> list[dict[str, Any]]:
+def _multiscales(attributes: dict[str, Any]) -> list[dict[str, Any]]:
     """List a group's images. Other conventions use the same key, but not for a list."""
     found = attributes.get("multiscales")
     return found if isinstance(found, list) else []
@@ -96,7 +96,7 @@ def multiscales_of(attributes: dict[str, Any]) -> list[dict[str, Any]]:
 def _images(group: Folder) -> Iterator[str]:
     """Yield the paths of the images in a group. The path is empty if the group is an image."""
     attributes = ome_of(group)
-    if multiscales_of(attributes):
+    if _multiscales(attributes):
         yield ""
         return
     for member in map(checked_path, _members(group, attributes)):

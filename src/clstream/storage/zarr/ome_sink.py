@@ -18,7 +18,7 @@ from clstream.storage.output.images import axes_problem, letters_of, not_ome
 from clstream.storage.output.provenance import RECORD, Provenance, parse_record
 from clstream.storage.output.settings import OutputSettings
 from clstream.storage.zarr.hierarchy import node_at, zarr
-from clstream.storage.zarr.multiscales import DAMAGE, multiscales_of, ome_of
+from clstream.storage.zarr.multiscales import DAMAGE, ome_of
 from clstream.storage.zarr.ome_metadata import ImageAxis, Pyramid, level_paths
 from clstream.storage.zarr.pyramid import Level, Method, levels
 from clstream.storage.zarr.sink import METADATA, ZarrSink, checked_node, chunk_sizes, zarr_sink
@@ -156,7 +156,7 @@ def store_sink(store: Path, names: list[str], settings: OutputSettings) -> FileS
 def _is_image(folder: Path) -> bool:
     # A store whose metadata cannot be read is refused when the output is checked.
     with suppress(*DAMAGE):
-        return bool(multiscales_of(ome_of(folder)))
+        return isinstance(ome_of(folder).get("multiscales"), list)
     return False
 
 

@@ -1,1 +1,1 @@
-"""What to compute: immutable nodes, type rules, regions, and the storage protocols."""
+"""A graph says what to compute. This package has its nodes, types, regions, sources and sinks."""

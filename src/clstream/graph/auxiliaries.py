@@ -18,12 +18,12 @@ Positions = range | tuple[int, ...]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Variable:
-    """A variable lies beside an array in its file."""
+    """A variable is stored in the same file as an array, and describes it."""
 
     name: str
     axes: tuple[str, ...]
     needs: tuple[str, ...]
-    """It holds only for a result that still has these axes of the array."""
+    """It is valid only for a result that still has these axes of the array."""
     attrs: Mapping[str, Any]
     role: str
     """The attribute that names it, such as `coordinates` or `bounds`."""
@@ -55,7 +55,7 @@ class Auxiliary(NamedTuple):
 
 
 class Companion(NamedTuple):
-    """A companion is a variable with the values that it has beside an output."""
+    """A companion is a variable with the values that are stored with an output."""
 
     variable: Variable
     axes: tuple[int | str, ...]
@@ -75,7 +75,7 @@ def united(*groups: Iterable[Auxiliary]) -> tuple[Auxiliary, ...]:
 
 
 def companions(by_axis: Sequence[Iterable[Auxiliary]]) -> tuple[list[Companion], list[str]]:
-    """Return the variables that hold for a result, and the names of coordinates that no longer do.
+    """Return the variables that are valid for a result, and the names of the lost coordinates.
 
     Where operands bring variables of one name, their values have to agree.
     """

@@ -1,4 +1,4 @@
-"""How the plan and `clstream inspect` show the axes of an input."""
+"""This module describes the axes of an input, for the plan and for `clstream inspect`."""
 
 from clstream.graph.dims import UNNAMED, Dimension, Dims, names_of
 

@@ -13,9 +13,10 @@ DType = np.dtype[Any]
 
 
 class Check(NamedTuple):
-    """A check is a condition that should hold for no element. A node holds its `checks`.
+    """A check is a condition that is true for an element that does not fit. A node holds its
+    `checks`.
 
-    Checks never change a value, so they are no part of a fingerprint.
+    Checks never change a value, so they are not part of a fingerprint.
     """
 
     name: str
@@ -92,7 +93,7 @@ def wrapped(dtype: DType, rough: str, exact: Callable[..., Any]) -> Check:
         f"{{count}} did not fit {dtype} and wrapped around. Convert the operands first with "
         "astype('float64'), or subtract an offset from them."
     )
-    # A result that wraps is off by 2**64 or more, which is far above the error of a float.
+    # A result that wraps is wrong by 2**64 or more, which is far above the error of a float.
     code = f"fabs(({rough}) - ROUGH({{result}})) > 0x1p62f"
     return Check("wrapped", message, "result", code, partial(_differs, exact))
 

@@ -1,4 +1,4 @@
-"""The units of coordinates: times in the CF calendars, and a few common measures."""
+"""This module reads the units of coordinates: times in the CF calendars, and common measures."""
 
 import re
 from collections.abc import Mapping
@@ -72,7 +72,7 @@ def unit_of(attrs: Mapping[str, Any]) -> Unit | None:
     dates = f"{'standard' if calendar == 'proleptic_gregorian' else calendar} dates"
     step, origin = _named(name.strip().lower()), _seconds(epoch.strip(), calendar)
     if step is None or step.quantity != "duration" or origin is None:
-        # Months have no fixed length, for example. Such times compare only with their like.
+        # Months have no fixed length, for example. Such times compare only in the same units.
         return Unit(f"{dates} in {text}")
     return Unit(dates, step.size, origin)
 

@@ -1,4 +1,4 @@
-"""Dimension names, coordinates and spacing, and how they pass through steps.
+"""This module holds the names, coordinates and spacing of axes, and passes them through steps.
 
 Coordinates are kept as they are stored, so that an output gets the same numbers and attributes.
 They are compared and joined by what they mean: unpacked, and in one unit and calendar.
@@ -41,7 +41,7 @@ class Dimension:
     revision: Revision = UNREVISED
     """Set where an earlier release gave an output other coordinates. It tells the user why."""
     spacing: float | None = None
-    """It is 0 once operands have disagreed on it, so that a further one cannot bring it back."""
+    """It is 0 once operands have disagreed on it, so that a further operand cannot set it again."""
     spacing_units: str | None = None
     origin: float | None = None
     """The position of the first element, in the units of the spacing."""
@@ -155,14 +155,14 @@ UNNAMED = Dimension("")
 
 
 def names_of(dims: Dims) -> tuple[str, ...]:
-    """Return a name for each axis. One that has none is called as xarray would call it."""
+    """Return a name for each axis. An axis without one gets xarray's default name."""
     return tuple((dim and dim.name) or f"dim_{axis}" for axis, dim in enumerate(dims))
 
 
 def without_coordinates(dims: Dims, axis: int, stretch: float = 1, first: float = 0) -> Dims:
     """Return the dimensions of an array whose elements have moved along one axis.
 
-    Its first element now lies where element `first` would have.
+    Its first element now lies at the old position `first`.
     """
     if dim := dims[axis]:
         dim = replace(dim.without_coordinates(), origin=dim.position(first)).stretched(stretch)
@@ -235,7 +235,7 @@ def _agreed_coordinates(first: Dimension, second: Dimension) -> Dimension:
 def joined(parts: Sequence[Dimension | None]) -> Dimension | None:
     """Return the dimension of the axis along which arrays are concatenated.
 
-    It has no coordinates if a part has none, or if no one unit can express them all.
+    It has no coordinates if a part has none, or if no single unit can express them all.
     """
     known = [part for part in parts if part]
     if not known:
@@ -250,7 +250,7 @@ def joined(parts: Sequence[Dimension | None]) -> Dimension | None:
 
 
 def _joined_auxiliaries(parts: Sequence[Dimension], result: Dimension) -> tuple[Auxiliary, ...]:
-    """A variable that runs along this axis alone is joined too, if every part has it."""
+    """Join each variable that runs along this axis alone, if every part has it."""
     by_name = [{x.variable.name: x for x in part.auxiliaries} for part in parts]
     new = []
     for name, (variable, axis, _) in by_name[0].items():
@@ -279,7 +279,8 @@ def _are_stored_alike_or_bare(dims: Sequence[Dimension]) -> bool:
 def _joined_values(
     pieces: Sequence[Auxiliary], parts: Sequence[Dimension], model: Dimension | None
 ) -> NDArray[Any]:
-    """Bounds are in the units of their coordinates, and so are converted to a `model` with them."""
+    """Join the values of a variable. Bounds have the units of their coordinates, so they are
+    converted to a `model` too."""
     arrays = [companions([[piece]])[0][0].values for piece in pieces]
     if model:
         pairs = zip(parts, arrays, strict=True)
@@ -329,7 +330,8 @@ def _finest(dims: Sequence[Dimension]) -> Dimension | None:
 
 
 def _converted(dim: Dimension, model: Dimension) -> NDArray[Any]:
-    """Return the unpacked coordinates in the unit of `model`. Integers stay so where they can."""
+    """Return the unpacked coordinates in the unit of `model`. Integers stay integers if
+    possible."""
     values = dim.unpacked()
     factor, shift = _conversion(dim, model)
     if (factor == 1 and shift == 0) or not len(values):

@@ -1,4 +1,4 @@
-"""The number rules: which type a result has."""
+"""These are the number rules, which say what type a result has."""
 
 from typing import Any
 
@@ -78,7 +78,7 @@ def float_type(*operands: Node) -> DType:
     """Return the type in which floating-point work on `operands` is done."""
     if arrays := [part_type(operand.dtype) for operand in operands if operand.shape]:
         return FLOAT64 if FLOAT64 in arrays else FLOAT32
-    # Single numbers meet on the host, where double precision is free.
+    # The host computes single numbers, and there double precision costs nothing.
     typed = (part_type(n.dtype) for n in operands if not isinstance(n, Number))
     floats = [dtype for dtype in typed if dtype.kind == "f"]
     return FLOAT32 if floats and FLOAT64 not in floats else FLOAT64
@@ -100,7 +100,8 @@ def common_type(*operands: Node) -> DType:
 
 
 def fitted(value: Any, dtype: DType, what: str) -> Any:
-    """Return `value` as a scalar of `dtype`. Refuse it if more than rounding would change it."""
+    """Return `value` as a scalar of `dtype`. Refuse it if it does not fit, apart from the rounding
+    of a float."""
     if dtype.kind == "c" and isinstance(value, complex | np.complexfloating):
         parts = (fitted(part, part_type(dtype), what) for part in (value.real, value.imag))
         return dtype.type(complex(*parts))

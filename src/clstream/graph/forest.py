@@ -1,4 +1,4 @@
-"""Union-find on the host, for millions of pairs at once."""
+"""This module does union-find on the host, for millions of pairs at once."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,4 +1,4 @@
-"""The chunks of a result's input, which an output takes as the model for its own."""
+"""These functions find the chunks of a result's input, so that an output can use similar ones."""
 
 from clstream.graph.kinds.views import Concatenate, View
 from clstream.graph.nodes import Node, Read, ordered

@@ -1,4 +1,4 @@
-"""What the planner and the scheduler know of storage.
+"""These classes are all that the planner and the scheduler know of storage.
 
 Sources and sinks are descriptions: they pickle and hold no handle. Readers and writers are their
 open forms. These start no thread: they return tasks, which the scheduler runs in any order, on
@@ -22,7 +22,7 @@ from clstream.units import KIB, MIB
 
 Task = Callable[[], object]
 TASK_BYTES = 8 * MIB
-"""A task moves at most this much, so a reading thread keeps no more beside the tile."""
+"""A task moves at most this much, so a reading thread keeps no more than this besides the tile."""
 TASKS_A_TILE = 8
 """With a few tiles under way, this many tasks for each keep every core busy."""
 MOST_IN_A_TASK = 64
@@ -32,7 +32,7 @@ MAPPED_RUN, MAPPING_THREADS = 8 * MIB, 6
 
 
 def useful_threads(chunk_bytes: int) -> int:
-    """Return how many threads a quick codec keeps busy. More only queue for the interpreter."""
+    """Return how many threads a quick codec keeps busy. Further threads wait for Python's lock."""
     return max(8, chunk_bytes // (64 * KIB))
 
 
@@ -111,7 +111,7 @@ class Source(Keyed, ABC):
     """Its location, as messages show it."""
     shape: Shape
     dtype: np.dtype[Any]
-    """Its type, in native byte order. Readers deliver it so."""
+    """Its type, in native byte order. Readers give this type."""
     token: str
     """It is equal only for equal contents. A file's token covers its path, size and time."""
     route: str
@@ -119,7 +119,7 @@ class Source(Keyed, ABC):
     chunks: Shape | None = None
     """The shape that is decoded whole, through the cache. None if any region can be read alone."""
     brick: Shape | None = None
-    """The shape of its uncompressed chunks, unless they lie in the file as a flat array would."""
+    """The shape of its uncompressed chunks, unless their bytes are in the order of a flat array."""
     can_bundle: bool = False
     """Whether neighbouring chunks along its last axis can be decoded as one."""
     dicing: Dicing | None = None
@@ -133,7 +133,7 @@ class Source(Keyed, ABC):
     is_remote: bool = False
     """Whether it lies on a server, from which any process can read it."""
     durable: bool = True
-    """Whether another process would arrive at the same token, so that a job can be resumed."""
+    """Whether another process gets the same token, so that a job can be resumed."""
     attrs: Mapping[str, Any] = field(default_factory=dict)
     """The CF attributes that say how it is packed. A format may add what its conventions imply."""
     description: Mapping[str, Any] = field(default_factory=dict)
@@ -171,11 +171,11 @@ class Sink:
     shape: Shape
     dtype: np.dtype[Any]
     token: str
-    """Its place and settings: equal only if the same data would be stored the same way."""
+    """It covers the place and the settings. Equal tokens store the same data in the same way."""
     route: str
     """How it is written, in a few words for the plan."""
     unit: Shape | None = None
-    """What must be written in one piece: a chunk, a shard, a page. None if any region will do."""
+    """What must be written in one piece: a chunk, a shard, a page. None if any region can be."""
     dicing: Dicing | None = None
     most_threads: int | None = None
     """With more threads than this, it is written more slowly."""

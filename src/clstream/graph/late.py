@@ -37,14 +37,14 @@ class Late(Node):
     not depend on the budget.
 
     The job keeps the results that the guessed graph uses, until the real graphs no longer do. They
-    are on record before any awaited value of the same pass or a later one.
+    are saved before any awaited value of the same pass or a later one.
     """
 
     function: Callable[..., Node]
     arguments: tuple[Any, ...] = ()
     awaits: int = 0
     guess: tuple[Any, ...] = field(default=(), compare=False)
-    """A stand-in for each value. The graph that it gives is planned, and never run."""
+    """A guess for each value. The graph that it gives is planned, and never run."""
 
     takes_unknown_lengths: ClassVar[bool] = True
     takes_complex: ClassVar[bool] = True
@@ -119,7 +119,7 @@ def with_length(rows: Node, trailing: Shape = ()) -> Late:
 
 
 def real_shape(x: Node) -> Node:
-    """Return a node whose value is the shape that `x` turns out to have."""
+    """Return a node whose value is the real shape of `x`."""
     return late("shape", _shape, inputs=[x], shape=(x.ndim,), dtype=np.int64)
 
 

@@ -1,7 +1,7 @@
 """Links say which part of an input a node needs, one axis at a time.
 
-A `Link` answers for one region, as tiles run. A `LinkBounds` bounds the answers for every tile of a
-pass at once, and memory is planned from it.
+A `Link` gives the part for one region, while tiles run. A `LinkBounds` gives a limit that holds for
+every tile of a pass, and the planner sizes buffers from it.
 """
 
 from abc import ABC, abstractmethod
@@ -16,17 +16,18 @@ _NEAR = 8
 
 
 class Reach(ABC):
-    """A reach bounds a stretch of an input that may lie anywhere, as behind a rotation.
+    """A reach limits the length of a span that may lie anywhere in an input, as in a rotation.
 
-    A reach equals only itself, so requests are served together only if they stem from one.
+    A reach equals only itself, so requests are served together only if they have the same reach.
     """
 
     wanted: tuple["LinkBounds", ...]
-    """The bounds of those axes of the result that move the stretch, the strongest first."""
+    """The bounds of those axes of the result that move the span. The one that moves it most is
+    first."""
 
     @abstractmethod
     def length(self, tile: Shape) -> int:
-        """Return the length of the longest stretch for a tile of this shape."""
+        """Return the length of the longest span for a tile of this shape."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,11 @@ class LinkBounds:
     divisor: int = 1
     """The input has one element for this many of those that `scale`, `low` and `high` count."""
     reach: Reach | None = None
-    """If this is set, there is no axis, and `t` runs through this stretch instead."""
+    """If this is set, there is no axis, and `t` runs through this span instead."""
 
     @property
     def axes(self) -> list[int]:
-        """The axes of a tile that its elements depend on, the strongest first."""
+        """The axes of a tile that its elements depend on. The one with most effect is first."""
         if self.reach:
             return [axis for bound in self.reach.wanted for axis in bound.axes]
         return [] if self.axis is None else [self.axis]

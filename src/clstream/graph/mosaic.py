@@ -1,4 +1,4 @@
-"""Sources that are made of other sources: joined arrays, virtual datasets and frames."""
+"""These sources are made of other sources. They are joined arrays, virtual datasets and frames."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""What the attributes of the CF conventions say about an array's stored numbers."""
+"""This module reads what the CF attributes say about an array's stored numbers."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -15,13 +15,14 @@ VALID_RANGE = ("valid_range", "valid_min", "valid_max")
 
 
 class Packing(NamedTuple):
-    """The rules that turn stored numbers into values. They apply in the order of the fields."""
+    """A packing has the rules that turn stored numbers into values. They apply in the order of the
+    fields."""
 
     dtype: np.dtype[Any]
     """The stored type, with the sign that `_Unsigned` gives it."""
     missing: tuple[Any, ...] = ()
     low: Any = None
-    """The least valid number. It is None if it would mask nothing more than `missing` does."""
+    """The least valid number. It is None if `missing` already covers all lower numbers."""
     high: Any = None
     scale: float | None = None
     offset: float | None = None
@@ -40,7 +41,7 @@ class Packing(NamedTuple):
 
     @property
     def merges_in_float32(self) -> bool:
-        """Whether `float32` would give one value to two valid integers of up to 16 bits."""
+        """Whether `float32` gives one value to two valid integers of up to 16 bits."""
         if self.dtype.kind not in "iu" or self.dtype.itemsize > 2 or not self.is_scaled:
             return False
         limits = np.iinfo(self.dtype)
@@ -104,7 +105,7 @@ def _valid_range(
 
 
 def _fitting(attribute: Any, stored: np.dtype[Any]) -> NDArray[Any]:
-    """Return an attribute's numbers in the stored type, or none if that would change one.
+    """Return an attribute's numbers in the stored type, or none if one of them does not fit.
 
     The netCDF4 library ignores such limits too. They are usually meant for the unpacked values.
     """

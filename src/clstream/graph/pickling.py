@@ -1,4 +1,4 @@
-"""A graph as a list, so that pickling it needs no recursion however deep it is."""
+"""This module turns a graph into a list, so that a deep graph can be pickled without recursion."""
 
 from clstream.graph.nodes import Node, ordered
 

@@ -74,7 +74,7 @@ class Records:
     """This class reads some records. A statistic needs its quantity to have been measured.
 
     Sums are exact, or nearly so, and are combined in pairs of floats. A variance is therefore
-    accurate even where it is tiny beside the mean.
+    accurate even where it is tiny compared with the mean.
     """
 
     rows: Rows

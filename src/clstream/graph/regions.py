@@ -1,4 +1,4 @@
-"""Boxes of array elements. Each function solves one axis and composes the axes."""
+"""These functions work on regions, which are rectangular parts of an array."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise, product
@@ -140,7 +140,7 @@ def chunk_slices(region: Region, within: Region, chunks: Shape) -> tuple[slice, 
 def periods(region: Region, shape: Shape) -> Iterator[tuple[Region, Region]]:
     """Split a region that runs past the edges of an array that repeats periodically.
 
-    Gives each piece twice: where it is in `region`'s coordinates, and where in the array.
+    Yield each piece twice: where it is in `region`'s coordinates, and where in the array.
     """
     for period in chunks_touching(region, shape):
         piece = overlap(region, period)

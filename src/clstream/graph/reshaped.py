@@ -1,4 +1,4 @@
-"""Sources that split one axis of another source in two, or merge two of its axes."""
+"""These sources split one axis of another source in two, or merge two of its axes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

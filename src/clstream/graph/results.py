@@ -30,7 +30,7 @@ HEADER = 16
 
 @node_kind(None)
 class Merged(Node, ABC, Generic[_State]):
-    """A result to which many tiles contribute. Each tile gives a state, which must pickle.
+    """Many tiles contribute to the result of this node. Each tile gives a state, which must pickle.
 
     States are merged in the order of their tiles, so that a sum repeats exactly.
     """
@@ -69,7 +69,7 @@ class Merged(Node, ABC, Generic[_State]):
 
 @node_kind(None)
 class Listing(Merged[list[Rows]]):
-    """A result whose length depends on the data, such as a table with a row for each object.
+    """A listing is a result whose length depends on the data, such as a table of objects.
 
     The node has the shape `()`, but its value is an array with any number of rows. Only nodes on
     the host can use it. Its kernel appends records to its buffer and counts them, and only the

@@ -148,7 +148,7 @@ class Survey:
 
 
 def _greatest(values: NDArray[Any], window: Shape) -> NDArray[Any]:
-    """Return the greatest value in each box of this shape. Windows grow by doubling."""
+    """Return the greatest value in each window of this shape. Each step doubles the window."""
     for axis, length in enumerate(window):
         values, covered = values.swapaxes(0, axis), 1
         while step := min(covered, length - covered):

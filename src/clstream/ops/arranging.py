@@ -1,4 +1,4 @@
-"""Functions that rearrange elements."""
+"""These functions rearrange the elements of an array, as in NumPy."""
 
 from functools import reduce
 from math import prod
@@ -167,7 +167,8 @@ def ravel(a: Any, order: str = "C") -> Array:
 
 @_register
 def repeat(a: Any, repeats: Any, axis: int | str | None = None) -> Array:
-    """Repeat each element along an axis, as in NumPy. `repeats` is a count, or one for each.
+    """Repeat each element along an axis, as in NumPy. `repeats` is one count, or a count for each
+    element.
 
     >>> cs.repeat([[1, 2]], 2, axis=1).compute().tolist()
     [[1, 1, 2, 2]]
@@ -215,8 +216,8 @@ def persist(x: Any) -> Array:
 
 @_register
 def concatenate(arrays: Any, axis: int | str = 0) -> Array:
-    """Join arrays along an axis that they have. Unlike NumPy's, `axis` cannot be None, and mixed
-    types meet as they do in `where`.
+    """Join arrays along an axis that they have. Unlike in NumPy, `axis` cannot be None, and
+    different types give the same type as in `where`.
 
     >>> cs.concatenate([np.uint8([1, 200]), np.int8([-3])]).compute()
     array([  1, 200,  -3], dtype=int16)
@@ -245,7 +246,7 @@ def concatenate(arrays: Any, axis: int | str = 0) -> Array:
 
 @_register
 def stack(arrays: Any, axis: int = 0) -> Array:
-    """Join arrays of one shape along a new axis. Mixed types meet as they do in `where`.
+    """Join arrays of one shape along a new axis. Different types give the same type as in `where`.
 
     >>> cs.stack([[1, 2], [3, 4]], axis=1).compute().tolist()
     [[1, 3], [2, 4]]
@@ -274,7 +275,8 @@ def _parts(name: str, arrays: Any) -> list[Array]:
 
 
 def _as_slice(x: Node, axis: int) -> Node:
-    """A file takes the new axis itself, so that any number of files join into one source."""
+    """Add an axis of length 1. If possible the source adds it, so that any number of files can be
+    joined into one source."""
     if isinstance(x, Read) and axis < x.ndim and x.size:
         regrouping = reshapes.Regrouping(axis, range(x.shape[axis]), (1, x.shape[axis]))
         if regrouped := reshapes.at_sources(x, regrouping):

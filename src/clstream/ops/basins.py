@@ -20,10 +20,10 @@ from clstream.ops.structures import generate_binary_structure
 def watershed(image: Any, markers: Any, connectivity: Any = 1, *, mask: Any = None) -> Array:
     """Flood `image` from the `markers`, and give each element the label that reaches it first.
 
-    The result has the markers' type, and is the same under any budget. It is scikit-image's if no
-    two values are equal. On a plateau the nearest source wins, and of two that are equally near,
-    the lower label. NaN counts as the highest value. Unlike in scikit-image, the markers have to
-    be given.
+    The result has the markers' type, and does not depend on the memory limits. It is scikit-image's
+    if no two values are equal. Where values are equal, an element gets the nearest label, or the
+    lower of two that are equally near. NaN counts as the highest value. Unlike in scikit-image, the
+    markers have to be given.
 
     >>> cs.watershed([1, 2, 5, 9, 3, 0], [4, 0, 0, 0, 0, 7]).compute().tolist()
     [4, 4, 4, 7, 7, 7]

@@ -1,4 +1,4 @@
-"""Morphology on masks, as in `scipy.ndimage`."""
+"""These functions do morphology on masks, as in `scipy.ndimage`."""
 
 from typing import Any
 
@@ -39,8 +39,8 @@ def binary_erosion(
 ) -> Array:
     """Shrink the objects of a mask. An element stays true if the whole structure covers true ones.
 
-    Unlike in SciPy, a structure that would erase everything, by spanning an axis of length 1, is
-    refused.
+    Unlike in SciPy, the structure must not span an axis of length 1, because that erases
+    everything.
 
     >>> cs.binary_erosion([0, 1, 1, 1, 0, 1, 0, 0]).compute().astype(int).tolist()
     [0, 0, 1, 0, 0, 0, 0, 0]
@@ -85,8 +85,8 @@ def binary_opening(
 ) -> Array:
     """Erode and then dilate, which removes objects smaller than the structure.
 
-    Unlike in SciPy, a structure that would erase everything, by spanning an axis of length 1, is
-    refused.
+    Unlike in SciPy, the structure must not span an axis of length 1, because that erases
+    everything.
 
     >>> cs.binary_opening([0, 1, 1, 1, 0, 1, 0, 0]).compute().astype(int).tolist()
     [0, 1, 1, 1, 0, 0, 0, 0]
@@ -109,8 +109,8 @@ def binary_closing(
 ) -> Array:
     """Dilate and then erode, which fills holes smaller than the structure.
 
-    Unlike in SciPy, a structure that would erase everything, by spanning an axis of length 1, is
-    refused.
+    Unlike in SciPy, the structure must not span an axis of length 1, because that erases
+    everything.
 
     >>> cs.binary_closing([0, 1, 1, 1, 0, 1, 0, 0]).compute().astype(int).tolist()
     [0, 1, 1, 1, 1, 1, 0, 0]
@@ -161,7 +161,7 @@ def binary_steps(
     origin: Any,
     axes: Any,
 ) -> Array:
-    """Apply each of the `steps` with its iterations. True is a dilation, and False an erosion."""
+    """Apply dilations and erosions in the order of `steps`, and repeat each `iterations` times."""
     x, along = filtered_axes(input, axes)
     chosen = generate_binary_structure(len(along), 1) if structure is None else structure
     chosen = parse_footprint(chosen, along, "structure")

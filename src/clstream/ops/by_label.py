@@ -33,8 +33,10 @@ def _statistic(name: str, what: str, meaning: str, result: str) -> Callable[...,
     return statistic_by_label(function)
 
 
-_SUM = "Add up the values of each label, in float64. Unlike SciPy's, the sum does not drift."
-_NAN = "Unlike in SciPy, NaN always wins."
+_SUM = (
+    "Add up the values of each label, in float64. Unlike in SciPy, rounding errors do not add up."
+)
+_NAN = "Unlike in SciPy, NaN always counts as both the least and the greatest value."
 _FIRST = f"A last axis holds the coordinates, and of equal values the first counts. {_NAN}"
 
 sum_labels = _statistic("sum_labels", "sum", _SUM, "[6.0, 14.0]")
@@ -52,7 +54,10 @@ minimum_position = _statistic(
     "minimum_position", "argmin", f"Find where each label's least value is. {_FIRST}", "[[0], [2]]"
 )
 maximum_position = _statistic(
-    "maximum_position", "argmax", f"Find where each label's greatest is. {_FIRST}", "[[1], [3]]"
+    "maximum_position",
+    "argmax",
+    f"Find where each label's greatest value is. {_FIRST}",
+    "[[1], [3]]",
 )
 center_of_mass = _statistic(
     "center_of_mass",
@@ -76,9 +81,9 @@ def extrema(input: Any, labels: Any = None, index: Any = None) -> tuple[Array, .
 
 @statistic_by_label
 def median(input: Any, labels: Any = None, index: Any = None) -> Array:
-    """Find the exact median of each label, in float64. It takes a pass for every 8 bits of the
-    type, or every 4 if there are over 1,024 labels, and one more. Unlike SciPy's, it is NaN for a
-    label that is absent or holds NaN.
+    """Find the exact median of each label, in float64. It takes one pass, and another for every 8
+    bits of the type (every 4 bits above 1,024 labels). Unlike in SciPy, it is NaN for a label that
+    is absent or holds NaN.
 
     >>> cs.ndimage.median(np.uint8([1, 5, 2, 8, 4]), [1, 1, 2, 2, 2], [1, 2]).compute().tolist()
     [3.0, 4.0]
@@ -90,7 +95,7 @@ def median(input: Any, labels: Any = None, index: Any = None) -> Array:
 def histogram(
     input: Any, min: float, max: float, bins: int, labels: Any = None, index: Any = None
 ) -> Array:
-    """Count each label's values in `bins` even bins from `min` to `max`. Unlike SciPy's, the
+    """Count each label's values in `bins` even bins from `min` to `max`. Unlike in SciPy, the
     result is one array whose last axis holds the bins, and a label that is absent has zeros.
 
     >>> cs.ndimage.histogram([1, 5, 2, 8, 4], 0, 8, 2, [1, 1, 2, 2, 2], [1, 2]).compute().tolist()

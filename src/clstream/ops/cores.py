@@ -13,7 +13,8 @@ _OPERAND = rf"\((?:{_AXIS}(?:,{_AXIS})*)?\)"
 
 
 class Cores(NamedTuple):
-    """These are the names of the last axes that a kernel sees whole. A number is a fixed length."""
+    """This holds the names of the last axes, which a kernel sees whole. A number is a fixed
+    length."""
 
     inputs: list[list[str]]
     output: list[str]
@@ -47,7 +48,7 @@ class Cores(NamedTuple):
 
 
 def parse_cores(signature: Any, output_sizes: Any, arrays: Sequence[str]) -> Cores:
-    """`arrays` names the kernel's inputs, apart from its tables."""
+    """Check and read a signature. `arrays` names the kernel's inputs, apart from its tables."""
     text = re.sub(r"\s", "", str(signature))
     if not re.fullmatch(rf"{_OPERAND}(?:,{_OPERAND})*->{_OPERAND}", text, re.ASCII):
         raise InputError(

@@ -20,9 +20,9 @@ _LONGEST_PADDING = 1 << 31
 
 @operation("reductions")
 def histogram(a: Any, bins: Any = 10, range: Any = None) -> tuple[Array, Array]:
-    """Exact counts, and the edges of their bins. `bins` is a number of even bins over `range`, or
-    the edges. Unlike NumPy's, it skips NaN and infinity, its edges are always float64, and it has
-    no `weights` or `density`.
+    """Count the elements in each bin, and return the exact counts and the edges of the bins. `bins`
+    is a number of even bins over `range`, or the edges. Unlike in NumPy, it skips NaN and infinity,
+    its edges are always float64, and it has no `weights` or `density`.
 
     >>> counts, edges = cs.compute(*cs.histogram([1, 2, 2, 4], bins=2, range=(0, 4)))
     >>> counts.tolist(), edges.tolist()
@@ -41,9 +41,9 @@ def histogram(a: Any, bins: Any = 10, range: Any = None) -> tuple[Array, Array]:
 
 @operation("reductions")
 def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Array:
-    """Count how often each number from 0 to the largest occurs, or add up its `weights` in
-    float64. The result has at least `minlength` entries. Unlike NumPy's, `x` may have any number
-    of axes, and the sums do not drift. For sparse labels, use `regionprops_table`.
+    """Count how often each number from 0 to the largest occurs, or add up its `weights` in float64.
+    The result has at least `minlength` entries. Unlike in NumPy, `x` may have any number of axes,
+    and rounding errors do not add up. For sparse labels, use `regionprops_table`.
 
     >>> cs.bincount([[0, 3], [3, 1]]).compute().tolist()
     [1, 1, 0, 2]
@@ -73,7 +73,7 @@ def argwhere(a: Any) -> Array:
 
 
 def range_ends(ends: Any, what: str) -> tuple[Node, Node]:
-    """Two single numbers, either of which may be lazy."""
+    """Return the two ends of a range as nodes. Each is a single number, and may be lazy."""
     if not (is_sequence(ends) or (isinstance(ends, Array) and ends.ndim)) or len(ends) != 2:
         raise UnsupportedError(f"{what} is a pair such as (0, 255), not {ends!r:.60}.")
     for end in ends:

@@ -20,7 +20,7 @@ _register = operation("new arrays")
 
 @_register
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
-    """Make an array whose elements are all `fill_value`, which may be lazy. Unlike NumPy's, a
+    """Make an array whose elements are all `fill_value`, which may be lazy. Unlike in NumPy, a
     Python float gives float32, and a value that does not fit `dtype` is refused.
 
     >>> cs.full((1, 2), 0.5).compute()
@@ -37,7 +37,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
 
 @_register
 def zeros(shape: Any, dtype: Any = None) -> Array:
-    """Make an array of zeros. Unlike NumPy's, it is float32 by default.
+    """Make an array of zeros. Unlike in NumPy, it is float32 by default.
 
     >>> cs.zeros(2).compute()
     array([0., 0.], dtype=float32)
@@ -47,7 +47,7 @@ def zeros(shape: Any, dtype: Any = None) -> Array:
 
 @_register
 def ones(shape: Any, dtype: Any = None) -> Array:
-    """Make an array of ones. Unlike NumPy's, it is float32 by default.
+    """Make an array of ones. Unlike in NumPy, it is float32 by default.
 
     >>> cs.ones(2, "uint8").compute()
     array([1, 1], dtype=uint8)
@@ -91,7 +91,7 @@ def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Array:
 
 @_register
 def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
-    """Count from `start` up to `stop`, which is left out. Unlike NumPy's, floats are float32 by
+    """Count from `start` up to `stop`, which is left out. Unlike in NumPy, floats are float32 by
     default, and numbers that do not fit `dtype` are refused.
 
     >>> cs.arange(1, 8, 3).compute().tolist()
@@ -117,7 +117,7 @@ def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -
 def linspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dtype: Any = None
 ) -> Array:
-    """Make `num` evenly spaced numbers. Unlike NumPy's, they are float32 by default, and the ends
+    """Make `num` evenly spaced numbers. Unlike in NumPy, they are float32 by default, and the ends
     are single numbers.
 
     >>> cs.linspace(0, 180, 4, endpoint=False).compute().tolist()

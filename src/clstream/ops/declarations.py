@@ -47,7 +47,7 @@ def parse_signature(
 def _with_global_pointers(text: str, parameters: range) -> str:
     """Make `__constant` pointers global, because a device may have only 64 KiB of such memory.
 
-    The text stays as it is if a pointer might point to a constant table of the kernel's own.
+    The text stays as it is if a pointer may point to a constant table that the text defines.
     """
     uses = list(_CONSTANT.finditer(without_comments(text)))
     others = {use.lastgroup for use in uses if use.start() not in parameters}

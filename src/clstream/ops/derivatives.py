@@ -19,8 +19,8 @@ _register = operation("filters")
 
 @_register
 def sobel(input: Any, axis: int | str = -1, *, mode: Any = "reflect", cval: float = 0.0) -> Array:
-    """Take the central difference along `axis`, smoothed by [1, 2, 1] along the others. Unlike
-    SciPy's, integers give float32, so a falling edge is negative.
+    """Take the central difference along `axis`, smoothed by [1, 2, 1] along the others. Unlike in
+    SciPy, integers give float32, so a falling edge is negative.
 
     >>> cs.sobel(np.uint8([9, 9, 0, 0])).compute()
     array([ 0., -9., -9.,  0.], dtype=float32)
@@ -30,8 +30,8 @@ def sobel(input: Any, axis: int | str = -1, *, mode: Any = "reflect", cval: floa
 
 @_register
 def prewitt(input: Any, axis: int | str = -1, *, mode: Any = "reflect", cval: float = 0.0) -> Array:
-    """Take the central difference along `axis`, smoothed by [1, 1, 1] along the others. Unlike
-    SciPy's, integers give float32.
+    """Take the central difference along `axis`, smoothed by [1, 1, 1] along the others. Unlike in
+    SciPy, integers give float32.
 
     >>> cs.prewitt([[1, 2, 4]]).compute()
     array([[3., 9., 6.]], dtype=float32)
@@ -41,7 +41,7 @@ def prewitt(input: Any, axis: int | str = -1, *, mode: Any = "reflect", cval: fl
 
 @_register
 def laplace(input: Any, *, mode: Any = "reflect", cval: float = 0.0, axes: Any = None) -> Array:
-    """Add up the second differences along `axes`. Unlike SciPy's, integers give float32.
+    """Add up the second differences along `axes`. Unlike in SciPy, integers give float32.
 
     >>> cs.laplace([1, 4, 9, 16]).compute()
     array([ 3.,  2.,  2., -7.], dtype=float32)
@@ -64,7 +64,7 @@ def gaussian_laplace(
     truncate: float = 4.0,
     radius: Any = None,
 ) -> Array:
-    """Add up a Gaussian's second derivatives along `axes`. Unlike SciPy's, integers give float32.
+    """Add up a Gaussian's second derivatives along `axes`. Unlike in SciPy, integers give float32.
 
     >>> cs.gaussian_laplace([0, 0, 100, 0, 0], sigma=1, mode="constant").compute().round()[::2]
     array([ 16., -40.,  16.], dtype=float32)
@@ -85,7 +85,7 @@ def gaussian_gradient_magnitude(
     radius: Any = None,
 ) -> Array:
     """Find the length of the vector of a Gaussian's first derivatives along `axes`. As in SciPy, a
-    single `sigma` smooths along the other axes too. Unlike SciPy's, it also takes a `sigma` for
+    single `sigma` smooths along the other axes too. Unlike in SciPy, it also takes a `sigma` for
     each of `axes`, which leaves the others alone, and integers give float32.
 
     >>> cs.gaussian_gradient_magnitude([0, 0, 100, 100], sigma=1).compute().round()
@@ -118,8 +118,8 @@ def _slopes(
     truncate: Any,
     radius: Any,
 ) -> tuple[Array, list[Node]]:
-    """Take a derivative along each axis. As in SciPy, an axis's mode serves its whole
-    derivative."""
+    """Take a derivative along each axis. As in SciPy, the derivative along an axis uses that axis's
+    mode at all edges."""
     x, along = filtered_axes(input, axes)
     if not x.ndim:
         return x, [weighted(name, x._node, [], cval)]

@@ -20,7 +20,7 @@ _register = operation("along an axis")
 
 @_register
 def cumsum(a: Any, axis: int | str | None = None) -> Array:
-    """Find the running sums along an axis. Unlike NumPy's, float32 sums do not drift with length.
+    """Find the running sums along an axis. Unlike in NumPy, rounding errors do not add up.
 
     >>> cs.cumsum(np.uint8([[200, 100], [100, 2]]), axis=0).compute().tolist()
     [[200, 100], [300, 102]]
@@ -44,8 +44,9 @@ def nancumsum(a: Any, axis: int | str | None = None) -> Array:
 def diff(
     a: Any, n: int = 1, axis: int | str = -1, prepend: Any = None, append: Any = None
 ) -> Array:
-    """Subtract from each element the one before it, `n` times over. Each result has the coordinate
-    of the later one. Unlike NumPy's, integers widen, so that nothing wraps.
+    """Subtract from each element the one before it, and do this `n` times. Each difference has the
+    coordinate of the later element. Unlike in NumPy, integers get a wider type, so that nothing
+    wraps around.
 
     >>> cs.diff(np.uint8([5, 9, 2])).compute().tolist()
     [4, -7]
@@ -68,7 +69,7 @@ def diff(
 @_register
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     """Find the slope along each axis, by central differences. `varargs` has the spacing or the
-    coordinates of each. Several axes give a tuple. Unlike NumPy's, integers give float32.
+    coordinates of each. Several axes give a tuple. Unlike in NumPy, integers give float32.
 
     >>> cs.gradient([1, 2, 4, 8], 0.5).compute().tolist()
     [2.0, 3.0, 6.0, 8.0]
@@ -88,7 +89,8 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 
 
 def _beside(end: Any, x: Array, edge: tuple[int, ...]) -> Array:
-    """A single number becomes one slice, and does not widen an array of floats."""
+    """Return the values to put at one end of `x`. A single number becomes one slice, and does not
+    widen an array of floats."""
     if (given := asarray(end)).ndim:
         return given
     return broadcast_to(given.astype(x.dtype) if x.dtype.kind == "f" else given, edge)

@@ -60,7 +60,7 @@ def distance_transform_cdt(
 
     A step may be diagonal if `metric` is "chessboard", and follows one axis if it is "taxicab".
     Where no element is zero, the result is -1. The other parameters are those of
-    `distance_transform_edt`. Unlike SciPy's, the metric cannot be an array, and where several
+    `distance_transform_edt`. Unlike in SciPy, the metric cannot be an array, and where several
     elements are equally near, the indices may name another of them.
 
     >>> cs.distance_transform_cdt([[0, 1, 1], [1, 1, 1]], "taxicab").compute().tolist()
@@ -123,7 +123,8 @@ def _transform(
 def _parsed(
     name: str, input: Any, axes: Any, sampling: Any, what: str
 ) -> tuple[Array, Shape, tuple[float, ...] | None]:
-    """Return the array, its chosen axes, and the sampling along each unless it is 1 everywhere."""
+    """Return the array, its chosen axes, and the sampling along each. The sampling is None if it is
+    1 everywhere."""
     x, along = filtered_axes(input, axes)
     if not along:
         raise InputError(f"{name} needs at least one axis to measure along.")

@@ -1,4 +1,4 @@
-"""These functions work on each element, as in NumPy. A run of them becomes one kernel."""
+"""These functions work on each element, as in NumPy. Several in a row become one kernel."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,9 +14,9 @@ from clstream.ops.registry import operation
 
 _register = operation("per element")
 
-_FLOAT = "Unlike NumPy's, the result is float32 unless an array given is float64."
-_EXACT = "Unlike NumPy's, an integer result has the narrowest type in which nothing wraps."
-_WHOLE = "Integers come back as they are."
+_FLOAT = "Unlike in NumPy, the result is float32 unless an input array is float64."
+_EXACT = "Unlike in NumPy, an integer result has the narrowest type in which nothing wraps around."
+_WHOLE = "Integers are not changed."
 _TEST = "The result is bool, as NumPy's is."
 
 
@@ -76,8 +76,12 @@ isfinite = _unary(
 )
 arctan2 = _binary("arctan2", "Find the angle of the point (x2, x1).", "[1], [-1] -> [2.36]", _FLOAT)
 hypot = _binary("hypot", "Find the length of the vector (x1, x2).", "[3], [4] -> [5.0]", _FLOAT)
-minimum = _binary("minimum", "Find the lesser of two; NaN wins.", "[1, 9], 5 -> [1, 5]", _EXACT)
-maximum = _binary("maximum", "Find the greater of two; NaN wins.", "[1, 9], 5 -> [5, 9]", _EXACT)
+minimum = _binary(
+    "minimum", "Take the lesser value, or NaN if there is one.", "[1, 9], 5 -> [1, 5]", _EXACT
+)
+maximum = _binary(
+    "maximum", "Take the greater value, or NaN if there is one.", "[1, 9], 5 -> [5, 9]", _EXACT
+)
 exp2 = _unary("exp2", "Raise 2 to the power of x.", "[0, 3] -> [1.0, 8.0]")
 trunc = _unary("trunc", "Round towards zero.", f"{_HALVES} -> [-1.0, 2.0]", _WHOLE)
 deg2rad = _unary("deg2rad", "Convert degrees to radians.", "[0, 180] -> [0.0, 3.14]")
@@ -138,7 +142,7 @@ def imag(val: Any) -> Array:
 
 @_register
 def angle(z: Any, deg: bool = False) -> Array:
-    """Find the phase, in radians or in degrees. Unlike NumPy's, integers give float32.
+    """Find the phase, in radians or in degrees. Unlike in NumPy, integers give float32.
 
     >>> cs.angle([1j], deg=True).compute().tolist()
     [90.0]
@@ -149,8 +153,8 @@ def angle(z: Any, deg: bool = False) -> Array:
 
 @_register
 def round(a: Any, decimals: int = 0) -> Array:
-    """Round to a number of decimals, with ties to even. Unlike NumPy's, an integer result is exact,
-    and widens where it would wrap.
+    """Round to a number of decimals, with ties to even. Unlike in NumPy, an integer result is
+    exact, and gets a wider type if it needs one.
 
     >>> cs.round(np.uint8([25, 35, 255]), -1).compute().tolist()
     [20, 40, 260]
@@ -162,7 +166,7 @@ def round(a: Any, decimals: int = 0) -> Array:
 def clip(
     a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
 ) -> Array:
-    """Limit each element to a range, either end of which may be None. Unlike NumPy's, an integer
+    """Limit each element to a range, either end of which may be None. Unlike in NumPy, an integer
     result has the narrowest type that holds it.
 
     >>> cs.clip([-5, 7, 300], 0, 255).compute()
@@ -175,7 +179,7 @@ def clip(
 
 @_register
 def where(condition: Any, x: Any, y: Any) -> Array:
-    """Choose `x` where `condition` is true, and `y` elsewhere. Unlike NumPy's, it needs all three
+    """Choose `x` where `condition` is true, and `y` elsewhere. Unlike in NumPy, it needs all three
     arguments, and an integer result has the narrowest type that holds both choices.
 
     >>> cs.where([True, False], np.uint8([200, 201]), -1).compute()
@@ -186,8 +190,8 @@ def where(condition: Any, x: Any, y: Any) -> Array:
 
 @_register
 def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
-    """Replace NaN and the infinities; by default with 0 and the type's extremes. There is no
-    `copy`, since arrays are immutable.
+    """Replace NaN and the infinities. By default they become 0 and the type's least and greatest
+    values. There is no `copy`, because arrays never change.
 
     >>> cs.nan_to_num(np.float32([1, np.nan, np.inf]), posinf=9).compute()
     array([1., 0., 9.], dtype=float32)
@@ -202,7 +206,7 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 
 @_register
 def astype(x: Any, dtype: Any, *, copy: bool = True) -> Array:
-    """Convert to another type, truncating towards zero. Unlike NumPy's, it clamps to the type's
+    """Convert to another type, truncating towards zero. Unlike in NumPy, it clamps to the type's
     range, and NaN becomes 0 in an integer type. The job warns of both.
 
     >>> cs.astype(np.float32([-0.9, 2.9, 255]), "uint8").compute()

@@ -28,8 +28,8 @@ def grey_erosion(
     axes: Any = None,
 ) -> Array:
     """Find the least element of each window, after subtracting the heights of `structure` if there
-    is one. Unlike SciPy's, NaN wins its windows, and sums with a `structure` are clamped to the
-    type.
+    is one. Unlike in SciPy, a window that holds NaN gives NaN, and sums with a `structure` are
+    clamped to the type.
 
     >>> cs.grey_erosion([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
     [2, 2, 2, 2, 0, 0, 0]
@@ -52,8 +52,8 @@ def grey_dilation(
     axes: Any = None,
 ) -> Array:
     """Find the greatest element of each mirrored window, after adding the heights of `structure` if
-    there is one. Unlike SciPy's, NaN wins its windows, and sums with a `structure` are clamped to
-    the type.
+    there is one. Unlike in SciPy, a window that holds NaN gives NaN, and sums with a `structure`
+    are clamped to the type.
 
     >>> cs.grey_dilation([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
     [2, 9, 9, 9, 2, 2, 2]
@@ -75,8 +75,8 @@ def grey_opening(
     origin: Any = 0,
     axes: Any = None,
 ) -> Array:
-    """Erode and then dilate, which removes bright details smaller than the window. Unlike SciPy's,
-    NaN wins its windows, and sums with a `structure` are clamped to the type.
+    """Erode and then dilate, which removes bright details smaller than the window. Unlike in SciPy,
+    a window that holds NaN gives NaN, and sums with a `structure` are clamped to the type.
 
     >>> cs.grey_opening([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
     [2, 2, 2, 2, 2, 0, 0]
@@ -97,8 +97,8 @@ def grey_closing(
     origin: Any = 0,
     axes: Any = None,
 ) -> Array:
-    """Dilate and then erode, which fills dark details smaller than the window. Unlike SciPy's, NaN
-    wins its windows, and sums with a `structure` are clamped to the type.
+    """Dilate and then erode, which fills dark details smaller than the window. Unlike in SciPy, a
+    window that holds NaN gives NaN, and sums with a `structure` are clamped to the type.
 
     >>> cs.grey_closing([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
     [2, 2, 9, 2, 2, 2, 2]
@@ -119,8 +119,8 @@ def white_tophat(
     origin: Any = 0,
     axes: Any = None,
 ) -> Array:
-    """Subtract the opening from the input, which leaves the bright details. Unlike SciPy's, the
-    difference has a type in which it cannot wrap.
+    """Subtract the opening from the input, which leaves the bright details. Unlike in SciPy, the
+    difference has a type in which it cannot wrap around.
 
     >>> cs.white_tophat([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
     [0, 0, 7, 0, 0, 0, 2]
@@ -141,8 +141,8 @@ def black_tophat(
     origin: Any = 0,
     axes: Any = None,
 ) -> Array:
-    """Subtract the input from the closing, which leaves the dark details. Unlike SciPy's, the
-    difference has a type in which it cannot wrap.
+    """Subtract the input from the closing, which leaves the dark details. Unlike in SciPy, the
+    difference has a type in which it cannot wrap around.
 
     >>> cs.black_tophat([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
     [0, 0, 0, 0, 0, 2, 0]
@@ -163,8 +163,8 @@ def morphological_gradient(
     origin: Any = 0,
     axes: Any = None,
 ) -> Array:
-    """Subtract the erosion from the dilation, which leaves the outlines. Unlike SciPy's, the
-    difference has a type in which it cannot wrap.
+    """Subtract the erosion from the dilation, which leaves the outlines. Unlike in SciPy, the
+    difference has a type in which it cannot wrap around.
 
     >>> cs.morphological_gradient(np.int8([-100, 100, -100]), size=3).compute().tolist()
     [200, 200, 200]
@@ -186,8 +186,8 @@ def morphological_laplace(
     origin: Any = 0,
     axes: Any = None,
 ) -> Array:
-    """Add the dilation and the erosion, and subtract the input twice. Unlike SciPy's, the result
-    has a type in which it cannot wrap.
+    """Add the dilation and the erosion, and subtract the input twice. Unlike in SciPy, the result
+    has a type in which it cannot wrap around.
 
     >>> cs.morphological_laplace(np.uint8([0, 0, 9, 9]), size=3).compute().tolist()
     [0, 9, -9, 0]
@@ -222,6 +222,7 @@ def _in_turn(
 
 
 def _difference(larger: Array, smaller: Array, structure: Any) -> Array:
-    """With heights, either mask may be the larger. SciPy then marks where they differ."""
+    """Subtract two arrays. With heights, either mask may be the larger, so SciPy marks where they
+    differ."""
     has_heights = structure is not None and np.asarray(structure).any()
     return larger ^ smaller if larger.dtype == BOOL and has_heights else larger - smaller

@@ -1,4 +1,4 @@
-"""Rescaling, binning and outlier removal."""
+"""These functions rescale intensities, bin elements and remove outliers."""
 
 from functools import partial
 from typing import Any
@@ -26,8 +26,8 @@ _CAMERA_BITS = {"uint10": 10, "uint12": 12, "uint14": 14}
 def rescale_intensity(image: Any, in_range: Any = "image", out_range: Any = None) -> Array:
     """Clip to `in_range`, and stretch that to `out_range`. A range is a pair, whose ends may be
     lazy; "image", for the least and greatest finite elements; "dtype"; or a type. A pair as
-    `out_range` gives floats, and a type gives that type. Unlike scikit-image's, `out_range` is
-    required, NaN spoils no other element, and integers are rounded rather than truncated.
+    `out_range` gives floats, and a type gives that type. Unlike in scikit-image, `out_range` is
+    required, NaN changes no other element, and integers are rounded rather than truncated.
 
     >>> cs.rescale_intensity([10, 20, 50], out_range=(0, 100)).compute().round()
     array([  0.,  25., 100.], dtype=float32)
@@ -41,7 +41,7 @@ def rescale_intensity(image: Any, in_range: Any = "image", out_range: Any = None
     bottom, top = _ends(node, out_range, "out_range")
     dtype = _named_type(node, out_range) if isinstance(out_range, str) else real
     if isinstance(out_range, str) and out_range != "image":
-        # As in scikit-image, data that is not negative keeps to the upper half of a signed type.
+        # As in scikit-image, data that is not negative uses only the upper half of a signed type.
         signed = logic.compare("less", low, maps.number(0))
         bottom = logic.where(signed, bottom, maps.number(0))
     return Array(rescaled(node, (low, high), (bottom, top), dtype), x._dims)
@@ -49,8 +49,9 @@ def rescale_intensity(image: Any, in_range: Any = "image", out_range: Any = None
 
 @_register
 def downscale_local_mean(image: Any, factors: Any, *, skipna: bool = False) -> Array:
-    """Average each box of `factors` elements. Unlike scikit-image's, a box at an edge averages
-    only real elements, so there is no `cval`, and integers give float32. `skipna` leaves out NaN.
+    """Average each box of `factors` elements. Unlike in scikit-image, a box at an edge averages
+    only the elements inside the array, so there is no `cval`, and integers give float32. `skipna`
+    leaves out NaN.
 
     >>> cs.downscale_local_mean([1, 3, 6, 8, 9], 2).compute()
     array([2., 7., 9.], dtype=float32)

@@ -1,6 +1,6 @@
 """This module copies the headers that a kernel includes into its text.
 
-If the compiler read a header, it would be missing from the job's fingerprint and on workers.
+In this way the headers are part of the job's fingerprint, and workers do not need the files.
 """
 
 import os
@@ -25,7 +25,8 @@ def kernel_lines(source: str | os.PathLike[str]) -> list[Line]:
 
 
 def _lines(text: str, file: Path, closed: set[Path]) -> Iterator[Line]:
-    """`closed` holds the files that are being included, or have asked to be so only once."""
+    """Yield each line, with the headers in place. `closed` holds the files that are being included
+    now, and those with `#pragma once`."""
     is_once = False
     closed.add(file.resolve())
     pairs = zip(text.split("\n"), without_comments(text).split("\n"), strict=True)

@@ -25,7 +25,7 @@ def gaussian_filter(
     axes: Any = None,
     skipna: bool = False,
 ) -> Array:
-    """Smooth with a Gaussian, or with its derivative of `order`. Unlike SciPy's, integers give
+    """Smooth with a Gaussian, or with its derivative of `order`. Unlike in SciPy, integers give
     float32, and `skipna` averages over the finite neighbours and leaves NaN where it was.
 
     >>> cs.gaussian_filter([0, 0, 100, 0, 0], sigma=1).compute().round()
@@ -48,7 +48,7 @@ def uniform_filter(
     axes: Any = None,
     skipna: bool = False,
 ) -> Array:
-    """Average the box around each element. Unlike SciPy's, integers give float32, NaN reaches only
+    """Average the box around each element. Unlike in SciPy, integers give float32, NaN reaches only
     the boxes that hold it, and `skipna` averages over the finite neighbours and leaves NaN where it
     was.
 
@@ -72,7 +72,7 @@ def correlate(
     axes: Any = None,
     skipna: bool = False,
 ) -> Array:
-    """Add up each element's neighbours, multiplied by `weights`. Unlike SciPy's, integers give
+    """Add up each element's neighbours, multiplied by `weights`. Unlike in SciPy, integers give
     float32, and `skipna` shares the weight of NaN and infinity among the finite neighbours.
 
     >>> cs.correlate([[1, 2], [3, 4]], [[0, 0, 0], [0, 10, 1], [0, 0, 0]], mode="wrap").compute()
@@ -112,8 +112,8 @@ def correlate1d(
     origin: int = 0,
     skipna: bool = False,
 ) -> Array:
-    """Apply `correlate` along one axis. Unlike SciPy's, integers give float32, and a zero weight is
-    no part of the window, so NaN does not pass through it.
+    """Apply `correlate` along one axis. Unlike in SciPy, integers give float32, and a zero weight
+    is not part of the window, so NaN does not pass through it.
 
     >>> cs.correlate1d([0, 1, 0], [1, 2, 3]).compute()
     array([3., 2., 1.], dtype=float32)

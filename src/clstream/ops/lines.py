@@ -26,7 +26,7 @@ def gaussian_filter1d(
     radius: int | None = None,
     skipna: bool = False,
 ) -> Array:
-    """Apply `gaussian_filter` along one axis. Unlike SciPy's, integers give float32.
+    """Apply `gaussian_filter` along one axis. Unlike in SciPy, integers give float32.
 
     >>> cs.gaussian_filter1d([[0, 0, 100, 0, 0]], sigma=1).compute().round()
     array([[ 6., 24., 40., 24.,  6.]], dtype=float32)
@@ -48,7 +48,7 @@ def uniform_filter1d(
     origin: int = 0,
     skipna: bool = False,
 ) -> Array:
-    """Apply `uniform_filter` along one axis. Unlike SciPy's, integers give float32, and NaN
+    """Apply `uniform_filter` along one axis. Unlike in SciPy, integers give float32, and NaN
     reaches only the windows that hold it.
 
     >>> cs.uniform_filter1d([[3, 6, 0]], 3).compute()
@@ -67,7 +67,7 @@ def minimum_filter1d(
     cval: float = 0.0,
     origin: int = 0,
 ) -> Array:
-    """Apply `minimum_filter` along one axis. Unlike SciPy's, a window that holds NaN gives NaN.
+    """Apply `minimum_filter` along one axis. Unlike in SciPy, a window that holds NaN gives NaN.
 
     >>> cs.minimum_filter1d([[5, 1, 4, 6]], 3).compute().tolist()
     [[1, 1, 1, 4]]
@@ -85,7 +85,7 @@ def maximum_filter1d(
     cval: float = 0.0,
     origin: int = 0,
 ) -> Array:
-    """Apply `maximum_filter` along one axis. Unlike SciPy's, a window that holds NaN gives NaN.
+    """Apply `maximum_filter` along one axis. Unlike in SciPy, a window that holds NaN gives NaN.
 
     >>> cs.maximum_filter1d([[5, 1, 4, 6]], 3).compute().tolist()
     [[5, 5, 6, 6]]

@@ -29,8 +29,8 @@ def regionprops_table(
 ) -> Table:
     """Measure each object whose label is above 0, and return a lazy `Table` with scikit-image's
     columns. `intensity_image` may have a last axis of channels. `spacing` gives an element's size
-    along each axis; by default, lengths count elements. Unlike scikit-image's, it takes any number
-    of axes and sparse 64-bit labels, and its sums do not drift.
+    along each axis; by default, lengths count elements. Unlike in scikit-image, it takes any number
+    of axes and sparse 64-bit labels, and rounding errors do not add up.
 
     The properties are label, area, num_pixels, bbox, area_bbox, extent, centroid,
     centroid_weighted, equivalent_diameter_area, inertia_tensor, inertia_tensor_eigvals,

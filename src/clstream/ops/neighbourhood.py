@@ -1,4 +1,4 @@
-"""Rank filters and morphology choose among the elements under a footprint."""
+"""This module describes the windows of rank filters and of morphology."""
 
 from dataclasses import dataclass
 from math import prod
@@ -28,7 +28,7 @@ _BYTE = np.dtype("u1")
 
 @dataclass(frozen=True)
 class Neighbourhood:
-    """A neighbourhood is a window with its place. A filter makes one from its arguments."""
+    """A neighbourhood is a window with its placement. A filter makes one from its arguments."""
 
     placement: Placement
     footprint: NDArray[np.bool] | None = None

@@ -166,7 +166,7 @@ def relabel_sequential(label_field: Any, offset: int = 1) -> tuple[Array, Array,
     """Number the labels from `offset` on, in their order and with no gaps. Zero stays zero.
 
     The result is `(relabelled, forward, inverse)`. `forward[old]` is a new label, and
-    `inverse[new]` an old one. Unlike scikit-image's, the maps are plain lazy arrays, and the type
+    `inverse[new]` an old one. Unlike in scikit-image, the maps are plain lazy arrays, and the type
     is never widened: the job fails if the new labels do not fit. A mask counts as `uint8`.
 
     >>> relabelled, forward, inverse = cs.relabel_sequential([0, 7, 7, 42, 9])

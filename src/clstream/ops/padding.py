@@ -30,8 +30,9 @@ _MODES = ("constant", *_FOLDS, *_STATISTICS)
 
 @operation("views")
 def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
-    """Add elements before and after each axis. The modes are NumPy's, whose "symmetric" is the
-    filters' "reflect": constant, edge, reflect, symmetric, wrap, minimum, maximum, mean and median.
+    """Add elements before and after each axis. The modes are NumPy's: constant, edge, reflect,
+    symmetric, wrap, minimum, maximum, mean and median. "symmetric" is what the filters call
+    "reflect".
 
     >>> cs.pad([1, 2, 3], (2, 1), "reflect").compute().tolist()
     [3, 2, 1, 2, 3, 2]

@@ -20,17 +20,17 @@ MAX_FOOTPRINT = 1 << 24
 
 _MODES: dict[str, Mode] = {mode: mode for mode in get_args(Mode)}
 _MODES |= {"grid-mirror": "reflect", "grid-wrap": "wrap", "grid-constant": "constant"}
-# For an axis that a window does not cross, any mode would do.
+# The mode has no effect on an axis that a window does not cross.
 _UNUSED: Mode = "nearest"
 
 
 @dataclass(frozen=True)
 class Placement:
-    """A placement is a window's box. It has an entry for every axis of the array."""
+    """A placement gives a window's shape, position and modes, for every axis of the array."""
 
     shape: Shape
     before: Shape
-    """This is the distance from the box's first corner to the element that gets the result."""
+    """This is the distance from the window's first corner to the element that gets the result."""
     modes: tuple[Mode, ...]
 
     def mirrored(self) -> "Placement":
@@ -87,7 +87,7 @@ def check_footprint(shape: Shape) -> None:
 
 
 def parse_sizes(size: Any, axes: Shape, least: int) -> Shape:
-    """Separable filters take 0, as they do 1, for an axis to leave alone."""
+    """Check a window's size along each axis. With `least=0`, a size of 0 means the same as 1."""
     if getattr(size, "ndim", 0) > 1 or (is_sequence(size) and any(map(is_sequence, size))):
         raise WindowError(
             "size is a number, or one number for each axis. This looks like a footprint, which "
@@ -105,7 +105,7 @@ def parse_sizes(size: Any, axes: Shape, least: int) -> Shape:
 
 def parse_taps(taps: Any, axes: Shape, what: str) -> NDArray[Any]:
     """Check weights, a footprint or a structure, which need an axis for each of `axes`."""
-    # A lazy one is about to be computed, so its size is checked first.
+    # The next line computes a lazy array, so its size is checked first.
     check_footprint(getattr(taps, "shape", ()))
     values = as_numpy(taps, what)
     check_footprint(values.shape)

@@ -60,8 +60,9 @@ def _round(
     for _ in range(_STEPS_A_ROUND):
         dilated = window.extreme(name, last, border, greatest=True)
         previous, last = last, logic.where(mask, dilated, last)
-    # Without its centre, a structure may go round a cycle. A comparison with the state of the
-    # last round whose number is a power of two finds a cycle of any length (Brent's method).
+    # Without its centre, a structure may give results that repeat in a cycle. A comparison with the
+    # state of the last round whose number is a power of two finds a cycle of any length (Brent's
+    # method).
     has_cycles = not taps[before]
     changes = _differ(last, previous)
     is_new = _differ(last, earlier) if has_cycles else changes

@@ -1,4 +1,4 @@
-"""These are SciPy's rank filters. They keep their input's type, and NaN wins its windows."""
+"""These are SciPy's rank filters. They keep the type, and a window that holds NaN gives NaN."""
 
 from collections.abc import Callable
 from typing import Any
@@ -37,8 +37,8 @@ def median_filter(
     axes: Any = None,
     skipna: bool = False,
 ) -> Array:
-    """Find the middle element of each window. Of an even number, it is the upper middle one. Unlike
-    SciPy's, a window that holds NaN gives NaN, unless `skipna` leaves those out.
+    """Find the middle element of each window. If there are two middle elements, it is the greater
+    one. Unlike in SciPy, a window that holds NaN gives NaN, unless `skipna` is set.
 
     >>> cs.median_filter([1, 2, 99, 4, 5], size=3).compute()
     array([1, 2, 4, 5, 5])
@@ -60,7 +60,7 @@ def percentile_filter(
     axes: Any = None,
 ) -> Array:
     """Find the element at a percentile of each window; a negative one counts from the top. Unlike
-    SciPy's, a window that holds NaN gives NaN.
+    in SciPy, a window that holds NaN gives NaN.
 
     >>> cs.percentile_filter([5, 1, 4, 2, 3], 25, size=5, mode="wrap").compute()
     array([2, 2, 2, 2, 2])
@@ -88,7 +88,7 @@ def rank_filter(
     origin: Any = 0,
     axes: Any = None,
 ) -> Array:
-    """Find the element at `rank` of each sorted window; -1 is the greatest. Unlike SciPy's, a
+    """Find the element at `rank` of each sorted window; -1 is the greatest. Unlike in SciPy, a
     window that holds NaN gives NaN.
 
     >>> cs.rank_filter([5, 1, 4, 2, 3], -2, size=5, mode="wrap").compute()
@@ -116,8 +116,8 @@ def minimum_filter(
     axes: Any = None,
     skipna: bool = False,
 ) -> Array:
-    """Find the least element of each window. Unlike SciPy's, a window that holds NaN gives NaN,
-    unless `skipna` leaves those out.
+    """Find the least element of each window. Unlike in SciPy, a window that holds NaN gives NaN,
+    unless `skipna` is set.
 
     >>> cs.minimum_filter([5, 1, 4, 6, 7], size=3).compute()
     array([1, 1, 1, 4, 6])
@@ -139,8 +139,8 @@ def maximum_filter(
     axes: Any = None,
     skipna: bool = False,
 ) -> Array:
-    """Find the greatest element of each window. Unlike SciPy's, a window that holds NaN gives NaN,
-    unless `skipna` leaves those out.
+    """Find the greatest element of each window. Unlike in SciPy, a window that holds NaN gives NaN,
+    unless `skipna` is set.
 
     >>> cs.maximum_filter([5, 1, 4, 6, 7], size=3).compute()
     array([5, 5, 6, 7, 7])

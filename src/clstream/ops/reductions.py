@@ -1,4 +1,4 @@
-"""These are NumPy's reductions. Each takes a pass, which the statistics of one array share."""
+"""These are NumPy's reductions. Each takes a pass, and reductions of the same array share it."""
 
 from math import prod
 from typing import Any
@@ -18,8 +18,8 @@ _register = operation("reductions")
 
 @_register
 def sum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """Add up the elements. Unlike NumPy's, a float sum does not drift with length; over the whole
-    array it is float64.
+    """Add up the elements. Unlike in NumPy, rounding errors do not add up, and a float sum of the
+    whole array is float64.
 
     >>> cs.sum(np.uint8([[200, 100], [1, 2]]), axis=1).compute().tolist()
     [300, 3]
@@ -29,7 +29,7 @@ def sum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 @_register
 def mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """Average the elements. Unlike NumPy's, the mean is float64 over the whole array, and along an
+    """Average the elements. Unlike in NumPy, the mean is float64 over the whole array, and along an
     axis float32 unless the array is float64.
 
     >>> cs.mean([[1, 2], [3, 6]], axis=0).compute().tolist()
@@ -40,7 +40,7 @@ def mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 @_register
 def min(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """Find the least element, in the array's own type. NaN wins, as in NumPy.
+    """Find the least element, in the array's own type. Any NaN gives NaN, as in NumPy.
 
     >>> cs.min([[4, 2], [3, 6]], axis=0).compute().tolist()
     [3, 2]
@@ -50,7 +50,7 @@ def min(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 @_register
 def max(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """Find the greatest element, in the array's own type. NaN wins, as in NumPy.
+    """Find the greatest element, in the array's own type. Any NaN gives NaN, as in NumPy.
 
     >>> cs.max([[4, 2], [3, 6]], axis=0).compute().tolist()
     [4, 6]
@@ -60,8 +60,8 @@ def max(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 @_register
 def var(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
-    """Find the variance, with `n - ddof` as the divisor. Unlike NumPy's, it does not drift with
-    length, and its type is that of `mean`.
+    """Find the variance, with `n - ddof` as the divisor. Unlike in NumPy, rounding errors do not
+    add up, and the type is that of `mean`.
 
     >>> cs.var([1, 5]).compute().tolist()
     4.0
@@ -111,8 +111,8 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 @_register
 def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """Find the exact median of an array of any size. Unlike NumPy's, its type is that of `mean`,
-    but float64 for integers that float32 could round.
+    """Find the exact median of an array of any size. Unlike in NumPy, its type is that of `mean`,
+    but float64 for integers that float32 cannot hold exactly.
 
     >>> cs.median([9, 1, 4, 2]).compute().tolist()
     3.0
@@ -126,7 +126,8 @@ def percentile(
 ) -> Array:
     """Find exact percentiles of an array of any size. `q` is from 0 to 100, or a list, which adds a
     first axis. Of NumPy's methods there are linear, lower, higher, nearest and midpoint. The type
-    is that of `median`, but lower, higher and nearest keep integers that a float could round.
+    is that of `median`, but lower, higher and nearest keep an integer type that the float cannot
+    hold exactly.
 
     >>> cs.percentile([40, 10, 20], [25, 100]).compute().tolist()
     [15.0, 40.0]
@@ -148,8 +149,8 @@ def quantile(
 
 @_register
 def argmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """Find the first place of the least element, or of NaN, as in NumPy. Without an axis, places
-    count through the flattened array.
+    """Find the first position of the least element, or of NaN, as in NumPy. Without an axis, it is
+    the position in the flattened array.
 
     >>> cs.argmin([[4, 2], [3, 2]], axis=0).compute().tolist()
     [1, 0]
@@ -159,8 +160,8 @@ def argmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 @_register
 def argmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """Find the first place of the greatest element, or of NaN, as in NumPy. Without an axis, places
-    count through the flattened array.
+    """Find the first position of the greatest element, or of NaN, as in NumPy. Without an axis, it
+    is the position in the flattened array.
 
     >>> cs.argmax([[4, 2], [7, 7]]).compute().tolist()
     2
@@ -172,7 +173,7 @@ def argmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
 def average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
 ) -> Any:
-    """Find the weighted mean. With `returned`, the sum of the weights comes too. Unlike NumPy's,
+    """Find the weighted mean. With `returned`, also return the sum of the weights. Unlike in NumPy,
     `weights` may also broadcast to `a`, and weights that add up to 0 raise no error.
 
     >>> cs.average([[1, 2], [3, 6]], axis=0, weights=[3, 1]).compute().tolist()
@@ -194,7 +195,7 @@ def average(
 
 
 def _real(values: Array, x: Array) -> Array:
-    """Give integers the float type of `x`. Rounding them costs no more than the division does."""
+    """Give integers the float type of `x`. This rounds no more than the division does."""
     return values._with_node(cast(values._node, float_type(values._node, x._node)))
 
 

@@ -1,4 +1,4 @@
-"""The table of functions serves configs, `clstream ops` and NumPy's function protocol."""
+"""This module holds the table of functions that configs, `clstream ops` and NumPy call."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -105,7 +105,8 @@ def _refusing_outputs(function: _Function) -> _Function:
 
 
 def _with_known_numbers(function: _Function) -> _Function:
-    """A window's parameters decide its halo and its kernel, so a lazy number is computed first."""
+    """Make a filter compute its lazy parameters first, because they decide its halo and its
+    kernel."""
 
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
@@ -118,7 +119,7 @@ def _with_known_numbers(function: _Function) -> _Function:
 
 
 def _minding_channels(function: _Function) -> _Function:
-    """A filter that crosses channels is seldom meant, unless the user has named its axes."""
+    """Make a filter warn if it mixes channels, unless the user has named its axes."""
     signature = inspect.signature(function)
 
     @wraps(function)

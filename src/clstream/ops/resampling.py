@@ -39,8 +39,8 @@ def affine_transform(
     prefilter: bool = True,
 ) -> Array:
     """Give each element `o` the input's value at `matrix @ o + offset`. The matrix may also be a
-    diagonal, or hold the offset as a last column. Unlike SciPy's, integers give float32 at an order
-    above 0.
+    diagonal, or hold the offset as a last column. Unlike in SciPy, integers give float32 at an
+    order above 0.
 
     >>> cs.affine_transform([[1, 2, 3], [4, 5, 6]], [[1, 0], [0.5, 1]], order=1).compute()
     array([[1. , 2. , 3. ],
@@ -78,7 +78,7 @@ def shift(
     cval: float = 0.0,
     prefilter: bool = True,
 ) -> Array:
-    """Move the values by `shift` elements, which need not be whole. The rest is as for
+    """Move the values by `shift` elements, which may be a fraction. The rest is as for
     `affine_transform`.
 
     >>> cs.shift([2, 4, 8], 0.5, order=1).compute()
@@ -184,8 +184,8 @@ def map_coordinates(
     prefilter: bool = True,
 ) -> Array:
     """Find the input's values at positions. `coordinates` has an array for each of its axes, and
-    may be lazy. Unlike in SciPy, those of a list may broadcast, and NaN gives `cval` in every mode.
-    The rest is as for `affine_transform`.
+    may be lazy. Unlike in SciPy, the arrays in a list may broadcast, and NaN gives `cval` in every
+    mode. The rest is as for `affine_transform`.
 
     >>> cs.map_coordinates([[0, 2], [4, 6]], [[0.5, 1], [0.5, 0]], order=1).compute()
     array([3., 4.], dtype=float32)
@@ -219,7 +219,8 @@ def _each(given: Any, x: Array, what: str) -> list[float]:
 
 
 def _diagonal(entries: Sequence[tuple[float, float, float]]) -> list[Row]:
-    """Each entry has the factor, the `offset` and the `before` of an axis."""
+    """Return the rows of a diagonal matrix. Each entry has an axis's factor, `offset` and
+    `before`."""
     return [
         Row(tuple(float(f * (a == axis)) for a in range(len(entries))), offset + 0.0, before + 0.0)
         for axis, (f, offset, before) in enumerate(entries)
@@ -227,7 +228,7 @@ def _diagonal(entries: Sequence[tuple[float, float, float]]) -> list[Row]:
 
 
 def _of_nothing(name: str, x: Array, shape: Shape, spline: Spline) -> Node | None:
-    """Return the result if it is empty. Refuse to make values from none."""
+    """Return the result if it is empty. Otherwise refuse an input that is empty."""
     if not x.ndim or not shape:
         raise InputError(f"{name} needs an input and a result with at least one axis.")
     if not math.prod(shape):
@@ -275,8 +276,11 @@ def _transformed(
 
 
 def _moved_dims(dims: Dims, rows: Sequence[Row], old: Shape, new: Shape) -> Dims:
-    """An axis keeps its name, and if it is only copied its coordinates. It has a spacing if it runs
-    along one axis of the input, or at right angles to the result's other axes."""
+    """Return the dimensions of the result.
+
+    An axis keeps its name. It keeps its coordinates if it is only copied. It has a spacing if it
+    runs along one axis of the input, or at right angles to the result's other axes.
+    """
     if len(old) != len(new):
         return (None,) * len(new)
     spacings = np.array([(dim and dim.spacing) or np.nan for dim in dims])

@@ -17,7 +17,7 @@ _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 def sort(
     a: Any, axis: int | str | None = -1, kind: str | None = None, *, stable: bool | None = None
 ) -> Array:
-    """Sort each line, with NaN last. Unlike NumPy's, it is stable whatever `kind` says.
+    """Sort each line, with NaN last. Unlike in NumPy, it is stable whatever `kind` says.
 
     >>> cs.sort([[3, 1], [2, 4]], axis=0).compute().tolist()
     [[2, 1], [3, 4]]
@@ -29,8 +29,8 @@ def sort(
 def argsort(
     a: Any, axis: int | str | None = -1, kind: str | None = None, *, stable: bool | None = None
 ) -> Array:
-    """Find the positions that would sort each line. Unlike NumPy's, equal elements keep their
-    order whatever `kind` says.
+    """Find the positions that sort each line. Unlike in NumPy, equal elements keep their order
+    whatever `kind` says.
 
     >>> cs.argsort([7, 2, 7, 1]).compute().tolist()
     [3, 1, 0, 2]

@@ -27,7 +27,7 @@ _MOST_ROUNDS = 1000
 @_register
 def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Array:
     """Convolve two arrays, with zeros beyond their edges. `mode` is "full", "same" for the shape of
-    `in1`, or "valid". Unlike SciPy's, integers give float32.
+    `in1`, or "valid". Unlike in SciPy, integers give float32.
 
     >>> cs.fftconvolve([0, 1, 0, 0], [1, 2, 3], "same").compute().round(3) + 0
     array([1., 2., 3., 0.], dtype=float32)
@@ -86,7 +86,7 @@ def richardson_lucy(
     image: Any, psf: Any, num_iter: int = 50, clip: bool = False, filter_epsilon: Any = None
 ) -> Array:
     """Undo the blur of a point spread function, in `num_iter` rounds. A `psf` with fewer axes works
-    on the last ones. Unlike scikit-image's, integers give float32, and `clip` is off by default.
+    on the last ones. Unlike in scikit-image, integers give float32, and `clip` is off by default.
 
     >>> cs.richardson_lucy([0, 25, 50, 25, 0], [0.25, 0.5, 0.25], 200).compute().round().tolist()
     [0.0, 0.0, 100.0, 0.0, 0.0]
@@ -106,8 +106,8 @@ def richardson_lucy(
 
 @_register
 def fourier_gaussian(input: Any, sigma: Any, n: int = -1, axis: Any = -1) -> Array:
-    """Multiply a spectrum by that of a Gaussian. If it is from `rfft`, `n` is the length that
-    `axis` had before. Unlike SciPy's, integers give float32.
+    """Multiply a spectrum by the spectrum of a Gaussian. If it is from `rfft`, `n` is the length
+    that `axis` had before. Unlike in SciPy, integers give float32.
 
     >>> cs.fourier_gaussian([1, 1, 1], 0.5, n=4).compute().round(2)
     array([1.  , 0.73, 0.29], dtype=float32)
@@ -117,7 +117,7 @@ def fourier_gaussian(input: Any, sigma: Any, n: int = -1, axis: Any = -1) -> Arr
 
 @_register
 def fourier_uniform(input: Any, size: Any, n: int = -1, axis: Any = -1) -> Array:
-    """Multiply a spectrum by that of a box. The rest is as for `fourier_gaussian`.
+    """Multiply a spectrum by the spectrum of a box. The rest is as for `fourier_gaussian`.
 
     >>> cs.fourier_uniform([1, 1, 1], 2, n=4).compute().round(2)
     array([1.  , 0.64, 0.  ], dtype=float32)
@@ -127,7 +127,7 @@ def fourier_uniform(input: Any, size: Any, n: int = -1, axis: Any = -1) -> Array
 
 @_register
 def fourier_shift(input: Any, shift: Any, n: int = -1, axis: Any = -1) -> Array:
-    """Multiply a spectrum by that of a shift, which may be lazy. The rest is as for
+    """Multiply a spectrum by the spectrum of a shift, which may be lazy. The rest is as for
     `fourier_gaussian`.
 
     >>> cs.fourier_shift([1, 1], 1, n=4).compute().round(2).tolist()

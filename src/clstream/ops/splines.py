@@ -1,4 +1,4 @@
-"""Every function that interpolates takes these settings, and prepares its input with them."""
+"""This module has the spline filters, and the settings of every function that interpolates."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,7 +30,8 @@ _SPREAD_CVAL = (
 
 @dataclass(frozen=True)
 class Spline:
-    """A spline has SciPy's arguments `order`, `mode`, `cval` and `prefilter`, once checked."""
+    """A spline holds SciPy's arguments `order`, `mode`, `cval` and `prefilter`, after their
+    checks."""
 
     order: int
     mode: Mode
@@ -82,8 +83,8 @@ class Spline:
 
 @_register
 def spline_filter(input: Any, order: int = 3, *, mode: str = "mirror") -> Array:
-    """Find the coefficients of the spline through the elements, for `prefilter=False`. Unlike
-    SciPy's, the result is float32 unless the input is float64.
+    """Find the coefficients of the spline through the elements, for `prefilter=False`. Unlike in
+    SciPy, the result is float32 unless the input is float64.
 
     >>> cs.spline_filter([0, 3, 0]).compute().round(3)
     array([-3.,  6., -3.], dtype=float32)

@@ -1,4 +1,4 @@
-"""Thresholds that separate objects from their background, as in scikit-image."""
+"""These thresholds separate objects from their background, as in scikit-image."""
 
 from collections.abc import Callable
 from functools import partial
@@ -28,7 +28,7 @@ def threshold_otsu(
 ) -> Array:
     """Find the threshold that best splits the elements into two classes. Those above it are the
     foreground. Floats are counted in `nbins` bins, and integers value by value (in 131,072 bins if
-    they span more). Unlike scikit-image's, it skips NaN and infinity, and is lazy. `axis` and
+    they span more). Unlike in scikit-image, it skips NaN and infinity, and is lazy. `axis` and
     `keepdims` work as in `mean`, so `axis=(1, 2)` gives a threshold for each frame.
 
     >>> cs.threshold_otsu(np.uint8([1, 2, 3, 90, 91])).compute().tolist()
@@ -49,9 +49,9 @@ def threshold_multiotsu(
     image: Any, classes: int = 3, nbins: int = 256, *, axis: Any = None, keepdims: bool = False
 ) -> Array:
     """Find the `classes - 1` rising thresholds that best split the elements. They lie along a new
-    first axis. Bins, `axis` and `keepdims` are those of `threshold_otsu`. Unlike scikit-image's, it
-    is quick for many classes and for 16-bit data. With `axis`, a line with too few values for the
-    classes repeats its greatest.
+    first axis. Bins, `axis` and `keepdims` are those of `threshold_otsu`. Unlike in scikit-image,
+    it is quick for many classes and for 16-bit data. With `axis`, a line with too few values for
+    the classes repeats its greatest.
 
     >>> cs.threshold_multiotsu(np.uint8([1, 2, 3, 50, 51, 90, 91])).compute().tolist()
     [3, 51]
@@ -68,14 +68,14 @@ def threshold_multiotsu(
 def threshold_triangle(
     image: Any, nbins: int = 256, *, axis: Any = None, keepdims: bool = False
 ) -> Array:
-    """Find the foot of the histogram's peak, on its longer side. This suits a few objects on a
-    large background. Bins, `axis` and `keepdims` are those of `threshold_otsu`.
+    """Find the threshold where the histogram's peak ends, on its longer side. This suits a few
+    objects on a large background. Bins, `axis` and `keepdims` are those of `threshold_otsu`.
 
     >>> cs.threshold_triangle(np.uint8([1, 1, 1, 1, 1, 2, 2, 3, 9])).compute().tolist()
     4
     """
     x = asarray(image)
-    # A mask can be split in only one way, and has no foot between its two values.
+    # A mask can be split in only one way, and has no bin between its two values.
     choose = splitting.otsu if x.dtype.kind == "b" else splitting.triangle
     return _from_histogram(Method("threshold_triangle", choose), x, nbins, axis, keepdims)
 
@@ -120,9 +120,10 @@ def threshold_local(
     param: Any = None,
     cval: float = 0,
 ) -> Array:
-    """Give each element a threshold: the "gaussian", "mean" or "median" of the block around it,
-    less `offset`. `block_size` is odd, and may differ by axis; 1 keeps frames apart. `param` is the
-    Gaussian's sigma, by default a sixth of the block. Unlike scikit-image's, integers give float32.
+    """Give each element a threshold: the "gaussian", "mean" or "median" of the window around it,
+    minus `offset`. `block_size` is odd, and may differ by axis; 1 keeps frames apart. `param` is
+    the Gaussian's sigma, by default a sixth of the window. Unlike in scikit-image, integers give
+    float32.
 
     >>> cs.threshold_local([3, 6, 0, 9], 3, "mean", offset=1).compute().tolist()
     [3.0, 2.0, 4.0, 5.0]
@@ -137,7 +138,7 @@ def threshold_local(
     elif method == "mean":
         local = uniform_filter(x, sizes, mode=mode, cval=cval)
     elif method == "median":
-        # Integers are quicker to sort, but cval need not be one.
+        # Integers are quicker to sort, but cval may be a fraction.
         real = float_type(x._node)
         local = median_filter(
             x.astype(real) if "constant" in mode else x, sizes, mode=mode, cval=cval

@@ -37,7 +37,7 @@ def iradon(
 ) -> Array:
     """Reconstruct a slice from the last two axes, (detector, angle), for each index of the others.
     `theta` is in degrees. `center` is the position of the axis of rotation on the detector, and may
-    be lazy. Unlike scikit-image's, integers give float32.
+    be lazy. Unlike in scikit-image, integers give float32.
 
     >>> cs.iradon(np.ones((5, 64, 90), "uint16")).shape
     (5, 64, 64)
@@ -134,7 +134,8 @@ def _filtered(x: Node, span: range, reach: int, filter_name: str | None, order: 
 
 @tagged("taps of a ramp filter")
 def _taps(lags: range, reach: int, filter_name: str | None, order: int, count: int) -> NDArray[Any]:
-    """The ramp is built in real space, as Kak and Slaney do, and has scikit-image's length."""
+    """Return the filter's weights. The ramp is built in real space, as Kak and Slaney do, and has
+    scikit-image's length."""
     length = max(64, 1 << (2 * reach - 1).bit_length())
     frequencies = np.fft.fftfreq(length)
     distances = frequencies * length

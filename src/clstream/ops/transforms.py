@@ -57,7 +57,7 @@ def _register(function: Callable[..., Array], kind: str, suffix: str, along: str
     given, result = _EXAMPLES[kind]
     function.__name__ = function.__qualname__ = name = kind + suffix
     function.__doc__ = (
-        f"{_MEANINGS[kind]}, along {along}. Unlike SciPy's, integers give single precision.\n\n"
+        f"{_MEANINGS[kind]}, along {along}. Unlike in SciPy, integers give single precision.\n\n"
         f">>> (cs.fft.{name}({given}).compute() + 0).tolist()\n{result}"
     )
     spectral(function)
@@ -78,7 +78,7 @@ def _transformed(name: str, kind: str, given: Any, s: Any, axes: Any, norm: Any)
     if kind == "rfft":
         refuse_complex(name, [node])
     power = 1 - _NORMS[norm] if inverse else _NORMS[norm]
-    # The real axis comes first on the way there, and last on the way back.
+    # The real axis comes first in a forward transform, and last in an inverse one.
     order = list(lengths) if kind == "irfft" else list(reversed(lengths))
     if kind == "irfft":
         half = range(min(lengths[order[-1]] // 2 + 1, x.shape[order[-1]]))
@@ -129,7 +129,7 @@ def _lengths(name: str, kind: str, x: Array, s: Any, axes: Any) -> dict[int, int
 @spectral
 def fftfreq(n: int, d: float = 1.0) -> Array:
     """Give the frequency of each element of a transform of `n` samples that are `d` apart. Unlike
-    SciPy's, the result is float32.
+    in SciPy, the result is float32.
 
     >>> cs.fft.fftfreq(4, 0.5).compute().tolist()
     [0.0, 0.5, -1.0, -0.5]

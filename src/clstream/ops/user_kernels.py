@@ -68,7 +68,8 @@ class Kernel:
     def _on_cores(
         self, cores: Cores, arguments: dict[str, Array], tiled: dict[str, Array], lengths: Any
     ) -> Array:
-        """The axes before the cores broadcast. A result with no axis is computed with one."""
+        """Apply a kernel that has a signature. The axes before the core axes broadcast, and a
+        result with no axis is computed with one."""
         sizes = cores.sizes({name: x.shape for name, x in tiled.items()}, lengths)
         core_dims: dict[str, Dimension] = {}
         loops, nodes = [], {name: x._node for name, x in arguments.items()}
@@ -143,7 +144,7 @@ class Kernel:
         if is_number or (parameter.role == "scalar" and not hasattr(value, "shape")):
             value = fitted(value, dtype, what)
         elif isinstance(value, list | tuple) and dtype.kind == "f":
-            value = as_numpy(value, what).astype(dtype)  # Python's numbers have no type to lose.
+            value = as_numpy(value, what).astype(dtype)  # Python's numbers have no fixed type.
         x = asarray(value)
         if parameter.role == "scalar" and x.ndim:
             raise UnsupportedError(f"{what} is a single number, not an array of shape {x.shape}.")

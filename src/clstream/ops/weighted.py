@@ -26,7 +26,7 @@ from clstream.ops.placement import (
     sees_others,
 )
 
-# As in SciPy, an axis whose sigma is no larger is left alone.
+# As in SciPy, an axis is not filtered if its sigma is at most this.
 _NO_SIGMA = 1e-15
 _HIGHEST_ORDER = 32
 

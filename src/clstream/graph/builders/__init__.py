@@ -1,1 +1,1 @@
-"""Functions that build NumPy's operations from the kinds of node."""
+"""These functions build NumPy's operations from the kinds of node."""

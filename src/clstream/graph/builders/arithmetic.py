@@ -1,4 +1,4 @@
-"""Arithmetic, bit operations and maths functions, each with its result type.
+"""These builders do arithmetic, bit operations and maths functions, and choose the result's type.
 
 Where an expression calls a function that OpenCL lacks, `kernels/numbers.cl` defines it.
 """
@@ -117,7 +117,7 @@ def square(x: Node) -> Node:
 def power(x: Node, exponent: Node) -> Node:
     constant = exponent.value if isinstance(exponent, Number) else None
     if not is_float(x) and isinstance(constant, int) and constant >= 0:
-        # A power past 65 overflows as surely as 64 or 65 does, and has the same sign.
+        # A power above 65 overflows whenever the power 64 or 65 does, and has the same sign.
         capped = min(constant, 64 + constant % 2)
         ends, known = (
             [end**capped for end in (low, high, min(max(0, low), high))]
@@ -182,7 +182,7 @@ def remainder(a: Node, b: Node) -> Node:
 
 
 def _division(name: str, a: Node, b: Node, dtype: DType) -> Node:
-    """Integer division by sign and magnitude, which serves every mix of types."""
+    """Divide integers by sign and magnitude, which works for every mix of types."""
     size = max(a.dtype.itemsize, b.dtype.itemsize, dtype.itemsize, 4)
     signs = [f"{{{i}}} < 0" if bounds(n)[0] < 0 else "0" for i, n in enumerate((a, b))]
     code = f"{name}_uint{8 * size}(abs({{0}}), {signs[0]}, abs({{1}}), {signs[1]})"
@@ -276,7 +276,8 @@ def _rounds_up(rest: NDArray[Any], half: NDArray[Any], whole: NDArray[Any]) -> A
 
 
 def _rounded_float(x: Node, decimals: int) -> Node:
-    """This scales as NumPy does. What scaling would make infinite has no such decimals anyway."""
+    """Scale, round and scale back, as NumPy does. A value that is too large to scale has no such
+    decimals, and stays as it is."""
     dtype = float_type(x)
     scale = number(10.0 ** min(abs(decimals), int(np.log10(np.finfo(dtype).max))))
     code = "rint({0} / {1}) * {1}"
@@ -327,4 +328,4 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
         for name in _MATHS.split()
     },
 }
-"""By the names of NumPy's ufuncs."""
+"""This holds the builders, by the names of NumPy's ufuncs."""

@@ -70,7 +70,8 @@ def statistics(name: str, values: Node, groups: Groups, wanted: list[str]) -> li
 
 
 def _find(labels: NDArray[Any], index: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.bool]]:
-    """Tell which of `index` are among the sorted `labels`, and first, where those are."""
+    """Return where the entries of `index` are in the sorted `labels`, and which of them are
+    there."""
     wanted, labels = index.ravel().astype(labels.dtype), np.ascontiguousarray(labels)
     places = np.searchsorted(labels, wanted)
     found = is_representable(index.ravel(), labels.dtype) & (places < len(labels))
@@ -208,7 +209,8 @@ def _middles(
     layout: RecordFormat,
     dtype: DType,
 ) -> NDArray[Any]:
-    """The upper middle is the least key above the lower one, if half of the keys are above it."""
+    """Return the medians. The upper middle value is the least key above the lower one, if half of
+    the keys are above that."""
     sizes = np.diff(_sizes(first_pass, bits, len(numbers))[1])[numbers]
     places, found = _find(above["label"], numbers)
     rest, upper, greatest = Records(above.take(places), layout), lower.copy(), lower.copy()

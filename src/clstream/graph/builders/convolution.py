@@ -1,7 +1,7 @@
 """These builders convolve by multiplying spectra.
 
 A short axis is transformed whole. A long one is transformed in overlapping blocks, which are fixed
-to the array, so that tiles do not show.
+to the array, so that the result does not depend on the tiles.
 """
 
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ class _Axis(NamedTuple):
     length: int
     """The length of the transform."""
     kept: range
-    """The part of each inverse transform that no wrapping has spoiled, and that is wanted."""
+    """The part of each inverse transform that is wanted. Nothing has wrapped around into it."""
     blocks: range
     """Where each block starts in the input. It is empty if the axis is transformed whole."""
     results: int
@@ -104,7 +104,8 @@ def centred(length: int, taps: int) -> range:
 
 
 def richardson_lucy(image: Node, psf: Node, rounds: int, least_blur: float) -> Node:
-    """The operands have as many axes. The estimate starts at 0.5, and has zeros beyond it."""
+    """Deconvolve `image` by a `psf` with the same number of axes. The estimate starts at 0.5, and
+    is 0 outside the array."""
     name, dtype = "richardson_lucy", float_type(image)
     psf = flipped = astype(psf, dtype)
     spans = {a: centred(image.shape[a], taps) for a, taps in enumerate(psf.shape) if taps > 1}

@@ -46,7 +46,7 @@ def with_coordinates(name: str, given: Any, length: int) -> Dimension:
 def described(
     dims: Dims, shape: Shape, names: Any, coords: Any, spacing: Any, spacing_units: Any
 ) -> Dims:
-    """Return the dimensions with each of the four arguments that is not None."""
+    """Return the dimensions, changed by each of the last four arguments that is not None."""
     new = [dim or UNNAMED for dim in dims]
     for axis, name in _by_axis(names, dims, "dims").items():
         if not isinstance(name, str | None):

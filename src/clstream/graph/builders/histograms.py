@@ -1,4 +1,4 @@
-"""Exact histograms, and the thresholds that come from them.
+"""These functions build exact histograms, and the thresholds that come from them.
 
 Integers of up to 16 bits are counted value by value, once, and binned on the host. Other types are
 compared on the device with the edges, rounded up to their own type so that no answer changes.
@@ -44,7 +44,7 @@ def _deferred(name: str, function: Any, inputs: list[Node], shape: Shape, dtype:
 
 
 def finite_range(x: Node, axes: Shape | None = None) -> tuple[Node, Node]:
-    """The least and greatest finite elements; NaN if there are none."""
+    """Return the least and the greatest finite element. Both are NaN if there is none."""
     if not x.size:
         return (filled((), np.nan, FLOAT64),) * 2
     x = widened(x if x.ndim else with_new_axes(x, [0]))
@@ -55,7 +55,7 @@ def finite_range(x: Node, axes: Shape | None = None) -> tuple[Node, Node]:
 
 
 def _range_for_counting(x: Node) -> Node:
-    """`finite_range` as one array, from the pass that counts the values where there is one."""
+    """Return `finite_range` as one array. If a pass counts the values, it gives the range too."""
     return _deferred("range", _range, [x], (2,), x.dtype if x.size else FLOAT64)
 
 
@@ -115,7 +115,7 @@ def spaced(ends: NDArray[Any], bins: int) -> NDArray[Any]:
     margin = 0.5 if low == high else 0
     edges: NDArray[Any] = np.linspace(low - margin, high + margin, bins + 1)
     if ends.dtype.kind in "iu":
-        # A 64-bit end may have been rounded inwards, which would leave it out of its own range.
+        # A 64-bit end may have been rounded inwards, so that it lies outside its own range.
         if float(edges[0]) > int(ends[0]):
             edges[0] = np.nextafter(edges[0], -np.inf)
         if float(edges[-1]) < int(ends[1]):
@@ -124,7 +124,8 @@ def spaced(ends: NDArray[Any], bins: int) -> NDArray[Any]:
 
 
 def histogram(x: Node, edges: Node) -> Node:
-    """Counts between `edges`. Each bin holds its lower edge, and the last its upper one too."""
+    """Count the elements between `edges`. Each bin holds its lower edge, and the last its upper one
+    too."""
     shape = (edges.size - 1,)
     if not x.size:
         return filled(shape, 0, INT64)
@@ -156,7 +157,7 @@ def _rebin(counts: NDArray[Any], edges: NDArray[Any], dtype: DType) -> NDArray[A
 
 
 def _integer_bounds(edges: NDArray[Any]) -> list[Any]:
-    """The least integer in each bin, and the least past the last."""
+    """Return the least integer in each bin, and the least one above the last bin."""
     ends = (
         edges.tolist() if edges.dtype.kind != "f" else np.clip(edges, -(2.0**65), 2.0**65).tolist()
     )
@@ -165,7 +166,7 @@ def _integer_bounds(edges: NDArray[Any]) -> list[Any]:
 
 @tagged("_least_members")
 def least_members(edges: NDArray[Any], dtype: DType) -> NDArray[Any]:
-    """For each edge, the least value of `dtype` that belongs above it."""
+    """Return, for each edge, the least value of `dtype` that belongs above it."""
     if dtype.kind != "f":
         low, high = type_bounds(dtype)
         return np.array([min(max(bound, low), high) for bound in _integer_bounds(edges)], dtype)

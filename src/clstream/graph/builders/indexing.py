@@ -61,7 +61,7 @@ def _parsed(item: Any) -> Any:
         return item
     if isinstance(item, int) and not isinstance(item, bool):
         return item
-    # Checked first, because converting a lazy mask computes it.
+    # This is checked first, because converting a lazy mask computes it.
     if len(getattr(item, "shape", ())) > 1:
         remedy = "Use where(mask, x, nan)."
         if item.dtype.kind in "iu":

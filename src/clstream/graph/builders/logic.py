@@ -72,7 +72,7 @@ def _order(x: Node, other: Node) -> tuple[list[Node], str]:
         signed, side = ("{0}", -1) if x.dtype.kind == "i" else ("{1}", 1)
         unsigned = ordering.format("(ulong){0}", "(ulong){1}")
         return [x, other], f"{signed} < 0 ? {side} : {unsigned}"
-    # Rounding x cannot change the order, only hide it; where it does, `other` is a whole number.
+    # Rounding x cannot reverse the order. Where it makes the two equal, `other` is a whole number.
     real = cast(other, float_type(other))
     back = ordering.format("{0}", f"saturate_{x.dtype}({{1}})")
     past_top = f"{{1}} >= {type_bounds(x.dtype)[1] + 1}.0f"
@@ -100,7 +100,7 @@ def _sign_of_rest(value: NDArray[Any], near: NDArray[Any]) -> float:
 def where(condition: Node, a: Node, b: Node, dtype: DType | None = None) -> Node:
     if dtype is None:
         dtype = common_type(a, b)
-        # Two single numbers chosen by an array make an array, and rule 3 holds for that.
+        # A choice between two single numbers is an array here, so floats have single precision.
         if condition.shape and not (a.shape or b.shape):
             dtype = single(dtype)
     operands, types = [cast(condition, BOOL), a, b], [BOOL, dtype, dtype]

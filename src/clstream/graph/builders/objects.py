@@ -24,7 +24,7 @@ from clstream.graph.results import Rows
 
 _INT32 = np.dtype(np.int32)
 _GUESSED_PIECES_A_BLOCK = 16
-# These steps make labels, and those make other values of them.
+# The first functions make labels. The second ones turn labels into other values.
 _NUMBERING, _LOOKUPS = ("label", "watershed", "relabel_sequential"), ("paint", "take")
 
 
@@ -47,7 +47,7 @@ def labelled(name: str, x: Node, structure: NDArray[np.bool], dtype: DType) -> t
 def selected(
     name: str, x: Node, structure: NDArray[np.bool], marks: Node | None, more_than: int
 ) -> Node:
-    """Return a mask of the objects that have more than so many elements.
+    """Return a mask of the objects that have more than `more_than` elements.
 
     With `marks`, only the elements that are true there are counted.
     """

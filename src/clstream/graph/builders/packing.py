@@ -1,4 +1,4 @@
-"""The nodes that turn a source's stored numbers into the values that they stand for."""
+"""These functions turn a source's stored numbers into the values that they stand for."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ _MASK = Revision(1, "masks were read as integers")
 
 @node_kind("PackedRead", "source")
 class PackedRead(Read):
-    """A read that later nodes unpack. The plan mentions it."""
+    """This node reads numbers that later nodes unpack. The plan mentions it."""
 
 
 def decoded(source: Source) -> tuple[Node, Dims]:

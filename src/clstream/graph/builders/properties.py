@@ -16,9 +16,9 @@ from clstream.graph.nodes import Node, host_rows
 from clstream.graph.records import Column, RecordFormat, Records, measured
 from clstream.graph.results import Rows
 
-# Temporaries take up to 20 times the memory of their rows, so a block is a small share of a table.
+# Temporaries take up to 20 times the memory of their rows, so a thread takes few rows at a time.
 _FEWEST_ROWS, _MOST_ROWS = 1 << 8, 1 << 15
-# More threads would only wait for the interpreter's lock.
+# Further threads only wait for the interpreter's lock.
 _THREADS = 4
 
 

@@ -44,9 +44,10 @@ def rise(high: Node, low: Node) -> Node:
 
 
 def _guarded(node: Node, ends: Range, rewrite: Callable[[Node], Node]) -> Node:
-    """Have `node` computed by `rewrite` if the width of the range may be too large for a float.
+    """Make the planner compute `node` by `rewrite`, if the range may be too wide for a float.
 
-    For any other range the bits are the same, so only one that is known to be so wide is revised.
+    Any other range gives the same bits, so only a range that is known to be too wide gets a
+    revision.
     """
     low, high = ends
     if isinstance(low, Number) and isinstance(high, Number):

@@ -29,7 +29,7 @@ _SPREADS = not_finite("the results around them at an order above 1")
 
 
 def counting(x: Node) -> Node:
-    """Count the values that the filter would spread."""
+    """Return `x` with a check that counts NaN and infinity, which the filter spreads."""
     if not is_float(x):
         return x
     return checked(mapped("spline_filter", "{0}", np.asarray, [x], x.dtype, x.dtype), _SPREADS)
@@ -48,7 +48,8 @@ def coefficients(x: Node, axes: Shape, order: int, mode: Mode) -> Node:
 
 
 def _weights(order: int, precision: float) -> list[float]:
-    """Each pole adds a geometric series. This uses no function whose bits differ between CPUs."""
+    """Return the filter's weights, to which each pole adds a geometric series. This uses no
+    function whose bits differ between CPUs."""
     roots = _ROOTS[order]
     poles = [2 / (root - sqrt(root * root - 4)) for root in roots]
     weights = [0.0] * (int(log(precision / 4) / log(-poles[0])) + 1)

@@ -46,7 +46,7 @@ def triangle(counts: Counts) -> Any:
     peak, last = int(heights.argmax()), int(places[-1])
     is_flipped = peak < last - peak
     side = heights[:peak:-1] if is_flipped else heights[:peak]
-    # Scaling changes no maximum, but its rounding settles ties as scikit-image does.
+    # Scaling changes no maximum, but its rounding breaks ties as scikit-image does.
     length = np.sqrt(heights[peak] ** 2 + len(side) ** 2)
     steps = int(
         np.argmax(heights[peak] / length * np.arange(len(side)) - len(side) / length * side)

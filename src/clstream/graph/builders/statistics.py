@@ -1,4 +1,4 @@
-"""NumPy's reductions by name, from folds and quantiles."""
+"""These functions build NumPy's reductions by name, from folds and quantiles."""
 
 from functools import partial
 from typing import Any
@@ -19,12 +19,12 @@ from clstream.graph.regions import Shape
 
 
 def with_an_axis(x: Node, axes: Shape) -> tuple[Node, Shape]:
-    """Reducing no axis is reducing a new one of length 1."""
+    """Return `x` and `axes`. If `axes` is empty, add an axis of length 1 to reduce."""
     return (x, axes) if axes else (with_new_axes(x, [0]), (0,))
 
 
 def reduction(name: str, x: Node, axes: Shape, ddof: float = 0) -> Node:
-    """`axes` are sorted."""
+    """Apply NumPy's reduction of this name along `axes`, which are sorted."""
     x, axes = with_an_axis(x, axes)
     if name == "count_nonzero":
         return fold(cast(x, BOOL), "sum", axes, skips_nan=False)
@@ -44,7 +44,7 @@ def reduction(name: str, x: Node, axes: Shape, ddof: float = 0) -> Node:
 
 
 def percentiles(name: str, x: Node, axes: Shape, q: NDArray[Any], method: str) -> Node:
-    """`q` is from 0 to 1 for a quantile, and else from 0 to 100."""
+    """Return percentiles or quantiles. `q` is from 0 to 1 for a quantile, and otherwise to 100."""
     refuse_complex(name, [x])
     top = 1 if name.endswith("quantile") else 100
     if q.ndim > 1 or not np.all((q >= 0) & (q <= top)):

@@ -1,4 +1,4 @@
-"""Thresholds of a whole array, or of each of its lines. They leave out what is not finite."""
+"""These functions find thresholds of a whole array or of each line, from its finite elements."""
 
 from collections.abc import Callable
 from math import prod
@@ -19,7 +19,7 @@ from clstream.graph.late import late
 from clstream.graph.nodes import DType, Node, host
 from clstream.graph.regions import Shape
 
-# By default, Li's rounds end once a step is this small beside the threshold.
+# By default, Li's rounds end once a step is this share of the threshold.
 _LI_PRECISION = 2.0**-20
 
 
@@ -95,7 +95,8 @@ def _split_integers(bins: NDArray[Any], offsets: Node, method: Method, axes: Sha
 
 
 def _split(method: Method, x: Node, axes: Shape, bins: int, *edges: Node) -> Node:
-    """Without `edges`, an element is the number of its bin, and `bins` is a power of two."""
+    """Count and split each line. Without `edges`, an element is the number of its bin, and `bins`
+    is a power of two."""
     order = reduced_last(x, axes)
     return Split(
         name=method.name,
@@ -178,7 +179,8 @@ def _li_round(
     tolerance: float | None,
     done: int,
 ) -> Node:
-    """`state` has each line's threshold above `low`, and whether that is still moving."""
+    """Take one step, or return the result. `state` has each line's threshold above `low`, and
+    whether that still changes."""
     name, kept = "threshold_li", low.shape
     dtype = _real_type(lifted, kept)
     if not goes_on or done == splitting.MOST_ROUNDS:
@@ -203,7 +205,7 @@ def _li_round(
 
 @tagged("start of li's threshold")
 def _li_start(low: NDArray[Any], high: NDArray[Any], start: Any, is_guess: bool) -> NDArray[Any]:
-    """`start` is the mean above `low`, or else the user's guess."""
+    """Return the first state. `start` is the mean above `low`, or else the user's guess."""
     if is_guess:
         if ((start <= low) | (start >= high))[low < high].any():
             raise InputError(

@@ -1,7 +1,8 @@
 """This module samples an array at coordinates that are arrays themselves.
 
 A first pass finds the box that each block of the coordinates points into, so that a tile reads only
-that. Where even one block points all over a large array, the array is taken a cell at a time.
+that. If even one block needs too much of a large array, the array is divided into cells, which are
+read one at a time.
 """
 
 from dataclasses import replace
@@ -35,7 +36,7 @@ _SHORTEST_CELL = 16
 def warp(
     x: Node, outside: Node, coordinates: list[Node], order: int, padding: int, mode: Mode
 ) -> Node:
-    """The coordinates have the shape of the result."""
+    """Sample `x` at the `coordinates`, which have the shape of the result."""
     dtype = float_type(x) if order else x.dtype
     shape, settings = coordinates[0].shape, (dtype, order, padding, mode)
     if x.nbytes <= _LARGEST_WHOLE:

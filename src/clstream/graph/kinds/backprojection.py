@@ -1,4 +1,4 @@
-"""This node smears projections back over the slices that they were taken of."""
+"""This node reconstructs slices from their filtered projections."""
 
 from math import prod
 from typing import ClassVar

@@ -1,4 +1,4 @@
-"""A user's Python function is a source. It holds its inputs, and computes a block when asked."""
+"""This module reads a user's Python function as a source, which computes a block when asked."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -30,12 +30,12 @@ from clstream.graph.regions import (
 )
 from clstream.graph.selections import run_tasks, runs_of
 
-# A compressed input is decoded into scratch first, if blocks would decode it more often than this.
+# A compressed input is decoded into scratch first, if blocks need each chunk more often than this.
 _MOST_DECODES = 2
 
 
 class Overlap(NamedTuple):
-    """An overlap says how one axis of the inputs is cut, and what each block gets beside it."""
+    """An overlap says how one axis of the inputs is cut into blocks, and what halo they have."""
 
     length: int
     chunk: int
@@ -52,7 +52,7 @@ class Overlap(NamedTuple):
 
 @node_kind("Blocks", "token overlaps follows")
 class Blocks(Reread):
-    """This node is `function` of each block of its inputs, which have one shape."""
+    """This node applies `function` to each block of its inputs, which have one shape."""
 
     function: Callable[..., Any] = field(compare=False)
     token: str
@@ -222,7 +222,7 @@ def blocks(
 
 
 def _decodes(x: Node, overlaps: Sequence[Overlap]) -> float:
-    """Return how often the blocks would decode each chunk of a file, on average."""
+    """Return how often the blocks decode each chunk of a file, on average."""
     ratio = 1.0
     for size, o in zip(
         x.source.chunks or () if isinstance(x, Read) else (), overlaps, strict=False
@@ -234,7 +234,8 @@ def _decodes(x: Node, overlaps: Sequence[Overlap]) -> float:
 
 
 def check_tokens(roots: Iterable[Node]) -> None:
-    """Refuse two functions that have one key, since the job would call only one of them."""
+    """Refuse two functions that have one key, because a job calls only one function for each
+    key."""
     functions: dict[Node, Any] = {}
     seen, waiting = set[int](), list(roots)
     while waiting:

@@ -38,7 +38,8 @@ _BLOCK_EXPONENT, _FEWEST_BLOCK_BITS, _MOST_BLOCK_BITS = 0.6, 6, 21
 @fingerprinted("neighbours block")
 @dataclass(frozen=True)
 class Connectivity:
-    """This says which elements touch, and in which blocks they are labelled. Both nodes hold one.
+    """This says which elements touch, and in which blocks they are labelled. `Pieces` and
+    `PaintedPieces` hold one.
 
     In a mask, elements that are true connect. In an array of integers, equal ones other than 0 do.
     """
@@ -120,7 +121,7 @@ class Pieces(Listing):
         return self.connectivity.temporaries(self._with_halo(lengths)) | weights
 
     def rows(self, records: NDArray[np.uint8], tile: Region, doubles: bool) -> Rows:
-        """A row has a piece, the root that it is joined to, and perhaps a weight.
+        """Make rows that each have a piece, the root that it is joined to, and perhaps a weight.
 
         A piece in the halo belongs to another tile, so its name is inverted and it has no weight.
         """
@@ -194,7 +195,7 @@ def _coordinates(indices: NDArray[np.int64], shape: Shape) -> Iterator[tuple[int
 
 @node_kind("PieceTable", "function arguments")
 class PieceTable(HostSource):
-    """This is the rows of pieces as an array that a tile can load its own part of.
+    """This node turns the rows of pieces into an array, from which each tile loads its own part.
 
     It has an axis for each axis of blocks. The last axis has a position and a value for each of a
     block's pieces, and is padded with -1. Only the parts that are loaded are ever padded.

@@ -1,4 +1,4 @@
-"""The node for a user's own kernel."""
+"""This module has the node for a user's own kernel."""
 
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
@@ -35,7 +35,7 @@ class Parameter:
 @fingerprinted("text name parameters closes_at")
 @dataclass(frozen=True)
 class Signature:
-    """A kernel's text, and what was read from its declaration."""
+    """A signature holds a kernel's text, and what was read from its declaration."""
 
     text: str
     places: tuple[str, ...] = field(compare=False)
@@ -55,7 +55,8 @@ class Signature:
 
 @node_kind("Custom", "signature halo modes")
 class Custom(Node):
-    """Its inputs follow `signature.given`; with a halo, each array's edge value comes after."""
+    """This node runs a user's kernel. Its inputs follow `signature.given`. With a halo, the value
+    outside each array comes after them."""
 
     signature: Signature
     halo: Shape | None
@@ -95,7 +96,8 @@ class Custom(Node):
         return (*map(Link, range(tiled), shape), *whole_links(shape[tiled:]))
 
     def needs(self) -> list[Need]:
-        """With a halo each array comes twice: as the tile, and last of all with its neighbours."""
+        """List the operands. With a halo each array comes twice: first as the tile, and at the end
+        with its halo."""
         if self.halo is None:
             return super().needs()
         around = tuple(

@@ -29,7 +29,7 @@ class Diced(Node):
 
     @property
     def work(self) -> int:
-        """A plan does not weigh it, because it is added once the tiles are chosen."""
+        """The plan counts no work for this node, because it is added after the tiles are chosen."""
         return 0
 
     @property
@@ -53,7 +53,8 @@ class Segments(NamedTuple):
 
     chunk: int
     plane: int
-    """No segment crosses from one plane of shuffled bytes to the next, as they are so unlike."""
+    """No segment crosses from one plane of shuffled bytes to the next, because their contents
+    differ."""
     in_plane: int
     segment: int
     stretch: int
@@ -80,7 +81,7 @@ class Segments(NamedTuple):
 
 @node_kind("Deflated", "dicing")
 class Deflated(Diced):
-    """This node has a room for each chunk of its input, which holds the chunk compressed."""
+    """This node compresses each chunk of its input, into a space of fixed size."""
 
     @cached_property
     def segments(self) -> Segments:

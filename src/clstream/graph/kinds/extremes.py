@@ -19,9 +19,9 @@ _NOWHERE = np.uint64(2**64 - 1)
 
 @node_kind("Extreme", "axes order operation skips_nan ddof")
 class Extreme(Fold):
-    """This node gives the first place of each line's extreme, counted in C order.
+    """This node gives the first position of each line's extreme, counted in C order.
 
-    Its state has a key, which is greater for a better element, and that element's place.
+    Its state has a key, which is greater for a better element, and that element's position.
     """
 
     @property
@@ -63,7 +63,7 @@ class Extreme(Fold):
 
 
 def extreme(name: str, x: Node, axes: Shape) -> Node:
-    """`name` is argmin, argmax or one of their nan forms. `axes` are sorted."""
+    """Apply argmin, argmax or one of their nan forms along `axes`, which are sorted."""
     if not all(x.shape[axis] for axis in axes):
         raise InputError(f"{name}: an array of shape {x.shape} has no elements to choose from.")
     if not x.size:

@@ -58,7 +58,7 @@ class Flood(Node):
 
     @property
     def halo(self) -> Shape:
-        """Tiles overlap, so that water can cross a seam and come back within one round."""
+        """Tiles overlap, so that water can enter the next tile and come back within one round."""
         flows = [bool(column.any()) for column in self.neighbours.T]
         return (0, *((4 if sum(flows) <= 3 else 2) * along for along in flows))
 
@@ -96,7 +96,7 @@ def _flooded(state: Node, neighbours: NDArray[np.int8], height_words: int) -> No
 
 
 def _round(state: Node, neighbours: NDArray[np.int8], height_words: int, dtype: DType) -> Node:
-    """One pass computes the next state, and finds whether that differs from `state`."""
+    """Add a pass that computes the next state, and finds whether that differs from `state`."""
     flooded = _flooded(state, neighbours, height_words)
     changes = _map("{0} != {1}", [flooded, state], BOOL)
     return late(

@@ -190,7 +190,8 @@ def _by_convolution(
 
 @tagged("chirp")
 def _chirp(length: int, inverse: bool, span: range, is_half: bool) -> NDArray[Any]:
-    """In half of a symmetric spectrum, an element stands for two, unless it is its own mirror."""
+    """Return a part of the chirp. In half of a symmetric spectrum, an element counts twice, unless
+    it is its own mirror image."""
     at = np.arange(span.start, span.stop)
     chirp = np.exp((1j if inverse else -1j) * np.pi / length * (at * at % (2 * length)))
     return np.where(is_half & (2 * at % length != 0), 2 * chirp, chirp)

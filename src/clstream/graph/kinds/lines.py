@@ -130,7 +130,8 @@ def cumsum(x: Node, axis: int) -> Node:
 
 
 def _scan(x: Node, axis: int, gives: Literal["sums", "carries"], real: DType) -> Node:
-    """A long line is cut into blocks. Earlier passes find the sum that precedes each block."""
+    """Add up each line. A long line is cut into blocks, and earlier passes find the sum before each
+    block."""
     whole, inner = x.shape[axis], UINT64 if real == FLOAT32 else real
     length = whole if whole <= _LONGEST_SCAN else _SCAN_BLOCK
 
@@ -153,7 +154,8 @@ def _scan(x: Node, axis: int, gives: Literal["sums", "carries"], real: DType) ->
 
 
 def take_along(x: Node, indices: Node, axis: int, name: str = "take_along_axis") -> Node:
-    """`x` and `indices` have as many axes, and broadcast along all but `axis`."""
+    """Pick from each line of `x`. `indices` has the same number of axes, and the two broadcast
+    along all but `axis`."""
     lengths = (a if b == 1 else b for a, b in zip(x.shape, indices.shape, strict=True))
     shape = resized(tuple(lengths), axis, indices.shape[axis])
     if not prod(shape):

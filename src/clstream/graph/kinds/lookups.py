@@ -67,7 +67,7 @@ def _check(low: NDArray[Any], high: NDArray[Any], length: int) -> int:
 def translate(x: Node, keys: Node, values: Node, default: Any = 0, name: str = "lookup") -> Node:
     """Give each element the value of the key that equals it, or `default` if there is none.
 
-    `keys` never fall, and have the type of `x`. Of equal keys, the last one counts.
+    `keys` are sorted, and have the type of `x`. Of equal keys, the last one counts.
     """
     return _lookup(name, "equal", x, values, default, keys)
 
@@ -107,7 +107,8 @@ def is_representable(values: NDArray[Any], dtype: DType) -> NDArray[np.bool]:
 
 @tagged("usable_order")
 def _usable_order(keys: NDArray[Any], dtype: DType) -> NDArray[Any]:
-    """Sort the keys that an element can equal. The last repeats to fill the length; -1 is none."""
+    """Sort the keys that an element can equal. The last one is repeated to fill the length. If
+    there is none, the result is all -1."""
     usable = np.flatnonzero(is_representable(keys, dtype))
     order = usable[np.argsort(keys[usable], kind="stable")]
     return np.append(order, np.full(len(keys) - len(order), order[-1] if len(order) else -1))

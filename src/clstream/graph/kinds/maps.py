@@ -35,7 +35,7 @@ _KEPT_FROM_FILL = Revision(1, "valid values could be rounded or clamped to the f
 class Map(Node):
     """A map evaluates `code` on its inputs, each converted to one of `operand_types`.
 
-    The code is an OpenCL expression in `{0}`, `{1}`... A run of maps becomes one kernel.
+    The code is an OpenCL expression in `{0}`, `{1}`... Several maps in a row become one kernel.
     """
 
     code: str
@@ -59,7 +59,7 @@ class StoredNumber(Host):
 
 
 def number(value: complex) -> Number:
-    """Integers past 64 bits count as floats."""
+    """Return a node for a Python number. An integer of more than 64 bits counts as a float."""
     dtype: DType
     if isinstance(value, bool):
         dtype = BOOL
@@ -91,20 +91,22 @@ def broadcast_shape(name: str, operands: Sequence[Node]) -> Shape:
 def mapped(
     name: str,
     code: str,
-    twin: Callable[..., Any],
+    on_host: Callable[..., Any],
     operands: Sequence[Node],
     types: DType | Sequence[DType],
     dtype: DType,
     given: Sequence[Any] = (),
     takes_complex: bool = False,
 ) -> Node:
-    """A per-element node. On single numbers, `twin(*operands, *given)` does it on the host."""
+    """Make a per-element node. For single numbers, the host calls `on_host(*operands, *given)`."""
     if not takes_complex:
         refuse_complex(name, operands)
     cast_to = (types,) * len(operands) if isinstance(types, np.dtype) else tuple(types)
     shape = broadcast_shape(name, operands)
     if not shape:
-        return host(name, _on_host, *operands, shape=(), dtype=dtype, given=[twin, cast_to, given])
+        return host(
+            name, _on_host, *operands, shape=(), dtype=dtype, given=[on_host, cast_to, given]
+        )
     return Map(
         name=name,
         shape=shape,
@@ -117,8 +119,8 @@ def mapped(
 
 @tagged("_on_host")
 def _on_host(*arguments: Any) -> Any:
-    *operands, twin, types, given = arguments
-    return twin(*(value.astype(t) for value, t in zip(operands, types, strict=True)), *given)
+    *operands, on_host, types, given = arguments
+    return on_host(*(value.astype(t) for value, t in zip(operands, types, strict=True)), *given)
 
 
 def by_parts(linear: Callable[[Node], Node], x: Node) -> Node:
@@ -156,7 +158,7 @@ def unchecked(node: Node, name: str) -> Node:
 def known_bounds(x: Node) -> Bounds:
     """Return the least and greatest value of an integer operand, as far as its steps show them.
 
-    Types follow `bounds`. These tighter ones only spare the checks that cannot fail.
+    Types follow `bounds`. These narrower bounds only remove the checks that cannot fail.
     """
     return x.ends if isinstance(x, Map) and x.ends else bounds(x)
 
@@ -179,7 +181,7 @@ def roundings(operands: Sequence[Node], dtype: DType, *, if_chosen: bool = False
 
 
 def cast(x: Node, dtype: DType) -> Node:
-    """Convert as C does: for values known to fit, or that are meant to wrap."""
+    """Convert as C does. Use this for values that are known to fit, or that are meant to wrap."""
     if x.dtype == dtype:
         return x
     if dtype.kind == "c":
@@ -195,7 +197,7 @@ def cast(x: Node, dtype: DType) -> Node:
 
 
 def promoted(x: Node, dtype: DType) -> Node:
-    """Convert to the type in which operands meet, and count the integers that it cannot hold."""
+    """Convert to the common type of some operands, and count the integers that it cannot hold."""
     if x.dtype == dtype:
         return x
     wraps = dtype.kind == "i" and known_bounds(x)[1] > type_bounds(dtype)[1]
@@ -204,7 +206,7 @@ def promoted(x: Node, dtype: DType) -> Node:
 
 
 def widened(x: Node) -> Node:
-    """`float16` is stored but never computed in."""
+    """Convert `float16` to `float32`, because kernels do not compute in `float16`."""
     return cast(x, FLOAT32) if x.dtype == FLOAT16 else x
 
 

@@ -36,7 +36,7 @@ Factors = tuple[int | str, ...]
 
 
 class Sum(NamedTuple):
-    """A field that adds up one product over an object's elements."""
+    """This field adds up one product over an object's elements."""
 
     factors: Factors
     bits: int
@@ -55,7 +55,7 @@ class Sum(NamedTuple):
 
 
 class Maximum(NamedTuple):
-    """A field that keeps the greatest of an unsigned key. A minimum inverts its key's bits."""
+    """This field keeps the greatest of an unsigned key. A minimum inverts its key's bits."""
 
     name: str
     words: int
@@ -191,7 +191,7 @@ class Measure(Listing):
 @node_kind("Tally", "quantities has_background")
 class Tally(Measure):
     """A tally is a measure that will become an array with an entry for every number from 0 to the
-    largest label. That array counts under the budget too."""
+    largest label. That array must fit in `host_memory` too."""
 
     def check_room(self, state: list[Rows], room: int) -> None:
         super().check_room(state, room)

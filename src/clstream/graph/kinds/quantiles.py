@@ -32,7 +32,7 @@ _WIDE_INTEGERS = Revision(1, "medians and percentiles of wide integers were roun
 
 @node_kind("LineQuantile", "axes")
 class LineQuantile(Node):
-    """This node finds quantiles of each line along the adjoining `axes` of its first input.
+    """This node finds quantiles of each line along the adjacent `axes` of its first input.
 
     Two tables follow, whose last index is the number of NaNs in the line. They hold the rank of the
     element below the quantile, and the weight of the next one. Past their ends the answer is NaN.
@@ -113,7 +113,8 @@ def quantiles(
 
 
 def _exact_type(x: Node, method: str, usual: DType) -> DType:
-    """Return the `usual` float type, or another if that one could round the integers of `x`."""
+    """Return the `usual` float type, or another if that one cannot hold the integers of `x`
+    exactly."""
     while isinstance(x, View):
         x = x.inputs[0]
     interpolates = method in _INTERPOLATING
@@ -147,7 +148,7 @@ def _selection(
 
     if not fractions.ndim:
         return line(float(fractions))
-    # The tables of ranks and weights have to fit the room.
+    # The tables of ranks and weights have to fit in `room` bytes.
     together = room // (8 * valid.size)
     if min(together, fractions.size) <= _FEW:
         return concatenate([with_new_axes(line(float(q)), [0]) for q in fractions], 0)
@@ -243,7 +244,7 @@ def _descend(*arguments: Any) -> NDArray[Any]:
     prefix = np.zeros(rank.shape, UINT64)
     for level, table in enumerate(counts):
         bins = table.shape[-1] // (np.size(fraction) if level else 1)
-        # Equal prefixes adjoin, and only the first of them has counts.
+        # Equal prefixes are adjacent, and only the first of them has counts.
         first = np.maximum.accumulate(wanted * (prefix != np.roll(prefix, 1, axis=1)), axis=1)
         start = lines * table.shape[-1] + first * bins
         before = np.append(0, table.cumsum())

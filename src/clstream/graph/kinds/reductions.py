@@ -1,4 +1,4 @@
-"""Nodes that reduce axes. Each tile gives a partial state, and the host merges those."""
+"""These nodes reduce axes. Each tile gives a partial state, and the host merges those."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -23,13 +23,14 @@ State = NDArray[Any]
 
 Operation = Literal["sum", "mean", "var", "std", "min", "max"]
 
-# Elements that one work-item folds.
+# One work-item reduces this many elements.
 PART = 1024
 
 
 @node_kind(None)
 class Reduce(Merged[State]):
-    """Its first input is the array, transposed by `order` so that the reduced `axes` adjoin."""
+    """This node reduces its first input, which is transposed by `order` so that `axes` are
+    adjacent."""
 
     axes: Shape
     order: Shape
@@ -64,7 +65,7 @@ class Reduce(Merged[State]):
         return (*spans, *map(range, self.shape[len(spans) :]))
 
     def runs(self, lengths: Shape) -> tuple[int, int, int]:
-        """A tile's dense input as three axes: before, reduced, after."""
+        """Return the shape of a tile's dense input as three axes: before, reduced and after."""
         ordered = [lengths[axis] for axis in self.order]
         first = self.order.index(self.axes[0])
         last = first + len(self.axes)
@@ -87,7 +88,8 @@ class Reduce(Merged[State]):
 
 @node_kind("Fold", "axes order operation skips_nan ddof")
 class Fold(Reduce):
-    """A sum, a moment or an extreme. Its kernel writes `fields` for each part of each line."""
+    """A fold finds a sum, a moment or an extreme. Its kernel writes `fields` for each part of each
+    line."""
 
     operation: Operation
     skips_nan: bool
@@ -183,7 +185,7 @@ class Fold(Reduce):
 
 
 def _pooled(count: State, mean: State, squares: State, axis: int) -> State:
-    """Count, mean and sum of squared deviations of groups taken together (Chan's formula)."""
+    """Combine the counts, means and sums of squared deviations of groups, by Chan's formula."""
     # Measuring from the largest group's mean keeps the variance of a constant exactly 0.
     origin = np.take_along_axis(mean, count.argmax(axis, keepdims=True), axis)
     offset = np.where(count > 0, mean - origin, 0)
@@ -195,7 +197,7 @@ def _pooled(count: State, mean: State, squares: State, axis: int) -> State:
 
 @node_kind("Count", "axes order shift")
 class Count(Reduce):
-    """How many elements of each line fall in each bin, which is the result's last axis.
+    """This node counts the elements of each line in each bin. The bins are the result's last axis.
 
     With a `shift`, the bin is a digit of the element's order-preserving key. The second input, if
     any, has for each line the digits above it that must match, and NaN is left out. Otherwise the
@@ -255,7 +257,8 @@ def reduced_last(x: Node, axes: Shape) -> Shape:
 
 
 def adjoining(x: Node, axes: Shape) -> Shape:
-    """An order of the axes of `x` in which `axes` adjoin: their own, where they already do."""
+    """Return an order of the axes in which `axes` are adjacent. Keep the order if they already
+    are."""
     return tuple(range(x.ndim)) if axes[-1] - axes[0] < len(axes) else reduced_last(x, axes)
 
 
@@ -264,7 +267,7 @@ def filled(shape: Shape, value: Any, dtype: DType) -> Node:
 
 
 def fold(x: Node, operation: Operation, axes: Shape, *, skips_nan: bool, ddof: float = 0) -> Node:
-    """`axes` are sorted, and there is at least one."""
+    """Reduce `x` along `axes`. They are sorted, and there is at least one."""
     shape, wide = kept_shape(x, axes), widened(x)
     if operation in ("min", "max"):
         dtype = wide.dtype

@@ -13,7 +13,7 @@ from clstream.graph.sampling import AffineLink, Mode, Row, Survey, SurveyedLink
 
 @node_kind(None)
 class Resample(Node):
-    """Its first input has the coefficients of a spline, and its second the value outside.
+    """This node samples a spline. Its inputs begin with the coefficients and the value outside.
 
     Each axis of the first input has an order, and `padding` elements before position 0.
     """
@@ -24,7 +24,7 @@ class Resample(Node):
 
     @property
     def sample_type(self) -> DType:
-        """At order 0, an element is copied."""
+        """The type of a sample. At order 0 an element is copied, so it keeps its type."""
         return float_type(self.inputs[0]) if any(self.orders) else self.inputs[0].dtype
 
     @property
@@ -45,7 +45,8 @@ class Resample(Node):
 
 @node_kind("Affine", "orders padding mode rows")
 class Affine(Resample):
-    """Each row gives the position along one axis of the input."""
+    """This node samples along an affine map. Each row gives the position on one axis of the
+    input."""
 
     rows: tuple[Row, ...]
 
@@ -53,7 +54,8 @@ class Affine(Resample):
         return None if position else tuple(map(self._link, range(len(self.rows))))
 
     def _link(self, axis: int) -> Link:
-        """An axis that is only sliced keeps its ordinary link, and so its chunks and its slabs."""
+        """Return the link of one axis. An axis that is only sliced gets an ordinary link, so that
+        it keeps its chunks and slabs."""
         row, length = self.rows[axis], self.inputs[0].shape[axis]
         low, high = row.ends(whole(self.shape))
         earlier = (other for other in self.rows[:axis] if other.is_whole)
@@ -68,7 +70,7 @@ class Affine(Resample):
 
 @node_kind("Warp", "orders padding mode cell")
 class Warp(Resample):
-    """The other inputs are the positions along each axis of the first.
+    """This node samples at positions that its last inputs give, one for each axis of the first.
 
     With `surveys` of them, a tile needs only a box of the first input. With a `cell`, that input is
     cut into cells, and the result has a first axis for each of its axes. An element then has its

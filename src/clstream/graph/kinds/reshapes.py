@@ -1,6 +1,6 @@
-"""Nodes that split and merge axes.
+"""These nodes split and merge axes.
 
-A reshape takes the first of three ways that is open. It moves down to the sources, which then
+A reshape takes the first of three ways that is possible. It moves down to the sources, which then
 read their files in the new shape. Or it is a copy on the device, whose tiles hold whole rows. Or
 its input is kept, and is read again in the new shape.
 """
@@ -117,7 +117,8 @@ def with_ones(x: Node, shape: Shape) -> Node:
 
 
 def at_sources(x: Node, regrouping: Regrouping) -> Node | None:
-    """Regroup the files and kept arrays behind `x`, or return None if that would not stream."""
+    """Regroup the files and kept arrays behind `x`, or return None if they cannot be read well in
+    that way."""
     moved: Node | None = descend(_moving, x, regrouping)
     return moved
 
@@ -226,7 +227,7 @@ def _of_read(x: Read, regrouping: Regrouping) -> Node | None:
 
 
 def _regrouped_chunks(chunks: Shape, shape: Shape, regrouping: Regrouping) -> Shape | None:
-    """Return the shape that the chunks take, or None if they would no longer be boxes."""
+    """Return the shape that the chunks take, or None if they are no longer boxes."""
     axis, indices, new = regrouping
     length = chunks[axis]
     if indices is None:

@@ -1,4 +1,4 @@
-"""The node that chooses thresholds from the histogram of each line."""
+"""This module has the node that chooses thresholds from the histogram of each line."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

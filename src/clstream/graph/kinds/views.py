@@ -1,4 +1,4 @@
-"""Nodes that rearrange elements: slices, transposes, picks and concatenation."""
+"""These nodes rearrange elements: they slice, transpose, pick and concatenate."""
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
@@ -22,7 +22,8 @@ from clstream.graph.selections import Indices, count_runs, picked_source, runs_o
 
 @node_kind("View", "axes")
 class View(Node):
-    """Other strides on the same elements. An axis that no link follows repeats them."""
+    """A view reads the same elements with other strides. An axis that no link follows repeats
+    them."""
 
     axes: Links
 
@@ -35,7 +36,7 @@ class View(Node):
 
 @node_kind("Persist", "axes")
 class Persist(View):
-    """The same array, which a pass computes once and keeps for all later passes."""
+    """This node equals its input. A pass computes it once, and keeps it for all later passes."""
 
     @property
     def materialized(self) -> bool:
@@ -59,7 +60,7 @@ class Concatenate(Node):
 
 @node_kind("Gather", "axis indices")
 class Gather(Reread):
-    """Scattered positions along one axis of an input that is computed and held first."""
+    """This node picks scattered positions along one axis of an input, which is kept first."""
 
     axis: int
     indices: NDArray[np.int64]
@@ -123,7 +124,7 @@ def broadcast_to(x: Node, shape: Shape) -> Node:
 
 
 def with_new_axes(x: Node, positions: Sequence[int]) -> Node:
-    """Axes of length 1 at `positions` of the result."""
+    """Add axes of length 1 at `positions` of the result."""
     kept = [axis for axis in range(x.ndim + len(positions)) if axis not in positions]
     shape = [x.shape[kept.index(a)] if a in kept else 1 for a in range(len(kept) + len(positions))]
     return view(x, list(map(Link, kept, x.shape)), tuple(shape))
@@ -168,7 +169,7 @@ _Pick = tuple[Node, int, Indices]
 
 
 def pick(x: Node, axis: int, indices: Indices) -> Node:
-    """Positions along one axis. A pick that skips elements moves down towards the sources, so
+    """Pick positions along one axis. A pick that skips elements moves down towards the sources, so
     that what it skips is neither read nor computed."""
     picked: Node = descend(_picking, x, axis, indices)
     return picked
@@ -196,7 +197,7 @@ def descend(visit: Callable[..., Generator[Any, Any, Any]], *first: Any) -> Any:
 
 
 def _picking(x: Node, axis: int, indices: Indices) -> Generator[_Pick, Node, Node]:
-    """Yields the picks that it needs of its inputs, and is sent the results."""
+    """Yield the picks that `x` needs of its inputs, and receive their results."""
     if not isinstance(indices, range) and count_runs(indices) <= 1:
         indices = runs_of(indices)[0] if len(indices) else range(0)
     if isinstance(indices, range) and (abs(indices.step) == 1 or len(indices) < 2 or x.on_host):

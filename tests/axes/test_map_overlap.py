@@ -166,7 +166,7 @@ def test_on_a_cluster_with_groups_and_sorts(in_empty_folder):
         ({"depth": -1}, "0 or more"),
         ({"boundary": "reflct"}, "Did you mean 'reflect'"),
         ({"boundary": 0.5}, "does not fit int32"),
-        ({"token": 1}, "is a text"),
+        ({"token": 1}, "must be a text"),
         ({"drop_axis": (0, 1)}, "a result that has one"),
     ],
 )

@@ -205,11 +205,11 @@ def test_richardson_lucy_counts_nan():
     [
         ("fft.rfft(z)", "no complex"),
         ("fft.fft(x, 0)", "at least 1"),
-        ("fft.fft(x, norm='unit')", "norm is"),
+        ("fft.fft(x, norm='unit')", "norm must be"),
         ("fft.fftn(x, (1, 2), 0)", "2 lengths for 1 axes"),
         ("fft.dct(x)", "not offered"),
         ("rfft(x)", r"written fft\.rfft"),
-        ("fftconvolve(x, [1, 2])", "as many axes"),
+        ("fftconvolve(x, [1, 2])", "the same number of axes"),
         ("fftconvolve(x, x, 'wrap')", "mode is"),
         ("fftconvolve(x, x.T, 'valid')", "at least as long"),
         ("fftconvolve(x, x.T, axes=1)", "must broadcast"),

@@ -81,8 +81,8 @@ def test_radians_are_noticed():
     ("settings", "message"),
     [
         ({"theta": np.arange(5)}, r"transpose\(1, 2, 0\)"),
-        ({"filter_name": "parzen"}, "filter_name is one of"),
-        ({"interpolation": 1}, "interpolation is one of"),
+        ({"filter_name": "parzen"}, "filter_name must be one of"),
+        ({"interpolation": 1}, "interpolation must be one of"),
         ({"center": [1, 2]}, "one real number"),
         ({"center": 70}, "not on a detector of 70"),
         ({"center": np.nan}, "not on a detector"),

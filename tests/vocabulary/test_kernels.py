@@ -150,7 +150,7 @@ def test_a_compile_error_shows_the_users_file_and_line(tmp_path):
     [
         ([X, X], {}, "missing 'gain'"),
         ([X], {"gain": 1}, "missing 'other'"),
-        ([X, X, 1], {}, "Scalars go by name"),
+        ([X, X, 1], {}, "Give scalars by name"),
         ([X, X], {"gian": 1}, "Did you mean 'gain'"),
         ([X, X], {"gain": 1, "other": X}, "'other' twice"),
         ([X, X], {"gain": X}, "'gain'.*single number"),

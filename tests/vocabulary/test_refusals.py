@@ -92,7 +92,7 @@ NOT_OFFERED = {
     "rescale_intensity(plane)": "needs out_range",
     "rescale_intensity(plane, out_range=255)": "pair",
     "remove_outliers(plane, threshold=1, which='hot')": "'bright', 'dark' or 'both'",
-    "remove_outliers(plane, threshold=-1)": "not negative",
+    "remove_outliers(plane, threshold=-1)": "cannot be negative",
     "threshold_otsu(empty)": "no elements",
     "histogram(plane, 'auto')": "whole number",
     "astype(plane, 'datetime64[s]')": "datetime64",

@@ -44,7 +44,10 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     x = asarray(a)
     moved, places = parse_axes(source, x._dims), parse_axes(destination, x._dims)
     if len(moved) != len(places):
-        raise InputError(f"moveaxis: {len(moved)} axes cannot go to {len(places)} positions.")
+        raise InputError(
+            f"moveaxis: {len(moved)} axes cannot go to {len(places)} positions. Give one position "
+            "for each axis."
+        )
     order = [axis for axis in range(x.ndim) if axis not in moved]
     for place, axis in sorted(zip(places, moved, strict=True)):
         order.insert(place, axis)
@@ -90,7 +93,10 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
             return reshape(roll(ravel(x), shift), x.shape)
     axes, shifts = (list(given) if is_sequence(given) else [given] for given in (axis, shift))
     if len(axes) != len(shifts) and 1 not in (len(axes), len(shifts)):
-        raise InputError(f"roll: there are {len(shifts)} shifts for {len(axes)} axes.")
+        raise InputError(
+            f"roll: there are {len(shifts)} shifts for {len(axes)} axes. Give one shift, or one "
+            "for each axis."
+        )
     node, dims = x._node, x._dims
     for number in range(max(len(axes), len(shifts)) if axes and shifts else 0):
         along = parse_axis(axes[number % len(axes)], dims)
@@ -142,7 +148,7 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Array:
     x = asarray(a)
     lengths = [whole_number(n, "A length") for n in (shape if is_sequence(shape) else [shape])]
     if order not in ("C", "F"):
-        raise InputError(f"reshape: order is 'C' or 'F', not {order!r:.40}.")
+        raise InputError(f"reshape: order must be 'C' or 'F', not {order!r:.40}.")
     if lengths.count(-1) == 1 and (others := -prod(lengths)) > 0:
         lengths[lengths.index(-1)] = x.size // others
     if min(lengths, default=0) < 0 or prod(lengths) != x.size:
@@ -177,7 +183,10 @@ def repeat(a: Any, repeats: Any, axis: int | str | None = None) -> Array:
     length = x.shape[along]
     is_count = not counts.size or (counts.dtype.kind != "f" and counts.min() >= 0)
     if not is_count or counts.shape not in ((), (1,), (length,)):
-        raise InputError(f"repeat takes a count from 0 up, or {length}; not {repeats!r:.60}.")
+        raise InputError(
+            f"repeat: repeats must be one count from 0 up, or {length} such counts, not "
+            f"{repeats!r:.60}."
+        )
     if counts.size != 1:
         return x.isel({along: np.repeat(np.arange(length), counts.astype(int))})
     count = int(counts.item())

@@ -41,7 +41,10 @@ def watershed(image: Any, markers: Any, connectivity: Any = 1, *, mask: Any = No
     others = {"markers": labels} | ({} if mask is None else {"mask": asarray(mask)})
     for name, other in others.items():
         if other.shape != x.shape:
-            raise InputError(f"watershed: {name} has shape {other.shape}, and the image {x.shape}.")
+            raise InputError(
+                f"watershed: {name} has shape {other.shape}, but needs the image's shape, "
+                f"{x.shape}."
+            )
     neighbours = _neighbours(connectivity, x.shape)
     dims = broadcast_dims([(x.shape, array._dims) for array in (x, *others.values())], x.shape)
     if not x.size:
@@ -60,7 +63,7 @@ def _neighbours(connectivity: Any, shape: Shape) -> NDArray[np.int8]:
                 f"not {structure.shape}."
             )
     elif whole_number(connectivity, "watershed: connectivity") < 1:
-        raise InputError(f"watershed: connectivity is at least 1, not {connectivity}.")
+        raise InputError(f"watershed: connectivity must be at least 1, not {connectivity}.")
     else:
         structure = generate_binary_structure(len(shape), connectivity)
     offsets = (1 - np.argwhere(structure)).astype(np.int8)

@@ -174,7 +174,9 @@ def binary_steps(
     if mask is not None:
         mask = asarray(mask)
         if mask.shape != x.shape:
-            raise WindowError(f"mask has shape {mask.shape}, and the input {x.shape}.")
+            raise WindowError(
+                f"{name}: mask has shape {mask.shape}, but needs the input's shape, {x.shape}."
+            )
         dims = broadcast_dims([(x.shape, dims), (x.shape, mask._dims)], x.shape)
     for dilates in steps:
         facing = window.mirrored() if dilates else window
@@ -204,5 +206,5 @@ def _check_room(name: str, shape: Shape, window: Neighbourhood) -> None:
             longer = tuple(other for other, length in enumerate(shape) if length > 1)
             raise WindowError(
                 f"{name}: the structure spans axis {axis}, of length 1, so the erosion would erase "
-                f"everything. Work along the others, with axes={longer}."
+                f"everything. Use only the other axes, with axes={longer}."
             )

@@ -46,7 +46,9 @@ def map_overlap(
     if not callable(func) or not arrays:
         raise UnsupportedError("map_overlap takes a function, and then the arrays for it.")
     if not isinstance(token, str | None):
-        raise UnsupportedError(f"map_overlap: token is a text such as 'v1', not {token!r:.40}.")
+        raise UnsupportedError(
+            f"map_overlap: token must be a text such as 'v1', not {token!r:.40}."
+        )
     inputs = [asarray(x) for x in arrays]
     domain = maps.broadcast_shape("map_overlap", [x._node for x in inputs])
     dims = broadcast_dims([(x.shape, x._dims) for x in inputs], domain)
@@ -103,7 +105,7 @@ def _new_axes(
         lengths = [1] * len(given)
     lengths = [whole_number(length, "The length of a new axis") for length in lengths]
     if min(lengths, default=1) < 1:
-        raise InputError(f"map_overlap: a new axis has at least one element, not {min(lengths)}.")
+        raise InputError(f"map_overlap: a new axis needs at least one element, not {min(lengths)}.")
     return dict(zip(positions, lengths, strict=True)), chunks
 
 
@@ -120,14 +122,19 @@ def _per_axis(given: Any, dims: Dims, what: str, default: Any) -> list[Any]:
 def _chunk(size: Any, length: int) -> int:
     size = -1 if size is None else whole_number(size, "A length in chunks")
     if size < -1 or not size:
-        raise InputError(f"map_overlap: a length in chunks is at least 1, or -1; not {size}.")
+        raise InputError(
+            "map_overlap: a length in chunks must be at least 1, or -1 for the whole axis, not "
+            f"{size}."
+        )
     return length if size == -1 else min(size, length)
 
 
 def _reach(depth: Any) -> tuple[int, int]:
     sides = [whole_number(n, "depth") for n in (depth if is_sequence(depth) else [depth] * 2)]
     if len(sides) != 2 or min(sides) < 0:
-        raise InputError(f"map_overlap: a depth is 0 or more, or a pair of those; not {depth!r}.")
+        raise InputError(
+            f"map_overlap: a depth must be 0 or more, or a pair of such numbers, not {depth!r}."
+        )
     return sides[0], sides[1]
 
 

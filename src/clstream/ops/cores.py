@@ -71,5 +71,5 @@ def parse_cores(signature: Any, output_sizes: Any, arrays: Sequence[str]) -> Cor
 
 def _length(name: str, value: Any) -> int:
     if (length := whole_number(value, f"The length of '{name}'")) < 1:
-        raise InputError(f"The length of '{name}' is at least 1, not {length}.")
+        raise InputError(f"The length of '{name}' must be at least 1, not {length}.")
     return length

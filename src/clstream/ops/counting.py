@@ -53,9 +53,12 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Array:
     if arrays[0].dtype.kind == "f" and arrays[0].size:
         raise UnsupportedError(f"bincount counts integers, not {arrays[0].dtype}. Use astype.")
     if arrays[-1].shape != shape:
-        raise InputError(f"bincount: x has shape {shape}, and weights {arrays[-1].shape}.")
+        raise InputError(
+            f"bincount: x has shape {shape}, and weights {arrays[-1].shape}. They need the same "
+            "shape."
+        )
     if not 0 <= least <= _LONGEST_PADDING:
-        raise InputError(f"bincount: minlength is from 0 to 2**31, not {least}.")
+        raise InputError(f"bincount: minlength must be from 0 to 2**31, not {least}.")
     broadcast_dims([(a.shape, a._dims) for a in arrays], shape)
     numbers, *values = map(_elements, arrays)
     return Array(listings.bincount(numbers, values[0] if values else None, least))
@@ -75,7 +78,7 @@ def argwhere(a: Any) -> Array:
 def range_ends(ends: Any, what: str) -> tuple[Node, Node]:
     """Return the two ends of a range as nodes. Each is a single number, and may be lazy."""
     if not (is_sequence(ends) or (isinstance(ends, Array) and ends.ndim)) or len(ends) != 2:
-        raise UnsupportedError(f"{what} is a pair such as (0, 255), not {ends!r:.60}.")
+        raise UnsupportedError(f"{what} must be a pair such as (0, 255), not {ends!r:.60}.")
     for end in ends:
         if not isinstance(end, Array) or end.ndim:
             finite_number(end, f"Each end of {what}")
@@ -90,7 +93,7 @@ def _elements(a: Any) -> Node:
 def bin_count(bins: Any) -> int:
     count = whole_number(bins, "The number of bins")
     if not 1 <= count <= MAX_BINS:
-        raise InputError(f"A histogram has from 1 to 2**24 bins, not {count}.")
+        raise InputError(f"A histogram must have from 1 to 2**24 bins, not {count}.")
     return count
 
 

@@ -54,7 +54,7 @@ def diff(
     x = asarray(a)
     along, order = parse_axis(axis, x._dims), whole_number(n, "n")
     if order < 0:
-        raise InputError(f"diff: n cannot be negative, as {order} is.")
+        raise InputError(f"diff: n cannot be negative, but it is {order}.")
     if not order:
         return x
     edge = views.resized(x.shape, along, 1)
@@ -78,12 +78,15 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     refuse_complex("gradient", [x._node])
     axes = parse_axes(axis, x._dims)
     if edge_order not in (1, 2):
-        raise InputError(f"gradient: edge_order is 1 or 2, not {edge_order!r:.40}.")
+        raise InputError(f"gradient: edge_order must be 1 or 2, not {edge_order!r:.40}.")
     spacings = [as_numpy(given, "The spacing") for given in varargs or [1]]
     if len(spacings) == 1 and not spacings[0].ndim:
         spacings *= len(axes)
     if len(spacings) != len(axes):
-        raise InputError(f"gradient: there are {len(spacings)} spacings for {len(axes)} axes.")
+        raise InputError(
+            f"gradient: there are {len(spacings)} spacings for {len(axes)} axes. Give one number, "
+            "or a spacing for each axis."
+        )
     slopes = [_slope(x, *pair, edge_order) for pair in zip(axes, spacings, strict=True)]
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
@@ -103,7 +106,9 @@ def _part(x: Array, axis: int, start: int, stop: int | None) -> Array:
 def _slope(x: Array, axis: int, spacing: Any, edge_order: int) -> Array:
     length, real, bare = x.shape[axis], float_type(x._node), Array(x._node)
     if length <= edge_order:
-        raise InputError(f"gradient: axis {axis} needs {edge_order + 1} elements, not {length}.")
+        raise InputError(
+            f"gradient: axis {axis} needs at least {edge_order + 1} elements, not {length}."
+        )
     if spacing.shape not in ((), (length,)):
         raise InputError(f"gradient: axis {axis} takes a spacing, or {length} coordinates.")
     steps = np.diff(spacing.astype(float)) if spacing.ndim else np.full(2, spacing, float)

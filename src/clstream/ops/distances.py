@@ -69,7 +69,9 @@ def distance_transform_cdt(
     name = "distance_transform_cdt"
     if not isinstance(metric, str) or metric not in _METRICS:
         hint = suggestion(str(metric), _METRICS)
-        raise InputError(f"{name}: metric is 'chessboard' or 'taxicab', not {metric!r:.60}.{hint}")
+        raise InputError(
+            f"{name}: metric must be 'chessboard' or 'taxicab', not {metric!r:.60}.{hint}"
+        )
     return _transform(name, input, _METRICS[metric], None, return_distances, return_indices, axes)
 
 
@@ -91,7 +93,7 @@ def expand_labels(
     is_infinite = isinstance(distance, float) and distance == math.inf
     reach = distance if is_infinite else finite_number(distance, f"{name}: distance")
     if reach < 0:
-        raise InputError(f"{name}: distance cannot be negative, as {distance} is.")
+        raise InputError(f"{name}: distance cannot be negative, but it is {distance}.")
     stages = distances.nearest(name, (x == 0)._node, along, "euclidean", sampling)
     is_near = distances.distance(stages[-1], "euclidean", sampling, within=reach)
     grown = logic.where(is_near, distances.at_nearest(x._node, stages), x._node)

@@ -105,7 +105,9 @@ def _keys(x: Array, by: Any, axis: Any) -> tuple[int, str, list[NDArray[Any]]]:
     fitting = [a for a in given or named or range(x.ndim) if x.shape[a] == len(labels)]
     if len(fitting) != 1:
         advice = (
-            "Say which axis they are for, with `axis`." if fitting else "The axis needs as many."
+            "Say which axis they are for, with `axis`."
+            if fitting
+            else "Give one label for each position along the axis."
         )
         raise InputError(
             f"groupby_reduce: by has {len(labels)} labels, and x has the shape {x.shape}. {advice}"

@@ -81,12 +81,16 @@ def remove_outliers(
     array([5, 6, 7, 7, 5])
     """
     if not isinstance(which, str) or which not in ("bright", "dark", "both"):
-        raise InputError(f"which is 'bright', 'dark' or 'both', not {which!r:.40}.")
+        raise InputError(
+            f"remove_outliers: which must be 'bright', 'dark' or 'both', not {which!r:.40}."
+        )
     if (
         isinstance(threshold, int | float | np.generic)
         and finite_number(threshold, "threshold") < 0
     ):
-        raise InputError("threshold is a distance, so not negative. Try which='dark'.")
+        raise InputError(
+            "remove_outliers: threshold cannot be negative. For dark outliers, use which='dark'."
+        )
     x = asarray(x)
     result = elementwise(partial(_replaced, which), x, median_filter(x, size, axes=axes), threshold)
     return result._described(result._dims, x._meaning)

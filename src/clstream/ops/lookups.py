@@ -42,19 +42,19 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Arra
     [[10, 30], [30, 20]]
     """
     if mode not in ("raise", "wrap", "clip"):
-        raise InputError(f"take: mode is 'raise', 'wrap' or 'clip', not {mode!r:.40}.")
+        raise InputError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r:.40}.")
     table = asarray(a) if axis is not None else Array(flat_table(a, "Without an axis, a"))
     along, at = parse_axis(axis or 0, table._dims), asarray(indices)
     if at.dtype.kind == "f" and at.size:
-        raise UnsupportedError(f"take: indices are whole numbers, not {at.dtype}. Use astype.")
+        raise UnsupportedError(f"take: indices must be whole numbers, not {at.dtype}. Use astype.")
     if mode != "raise" and (length := table.shape[along]):
         at = at % length if mode == "wrap" else at.clip(0, length - 1)
     if table.ndim == 1 and (at.ndim > 1 or isinstance(indices, Array)):
         return Array(lookups.take(table._node, at._node), at._dims)
     if at.ndim > 1:
         raise UnsupportedError(
-            f"take: from an array of shape {table.shape}, indices have at most one axis. Take from "
-            "each of its columns in turn."
+            f"take: from an array of shape {table.shape}, indices can have at most one axis. Take "
+            "from each of its columns in turn."
         )
     positions = np.asarray(indices if mode == "raise" else at)
     return table[(*[slice(None)] * along, positions * 1)]

@@ -48,7 +48,7 @@ def regionprops_table(
         raise InputError(f"spacing must be more than 0 along each axis, not {spacing!r:.60}.")
     if not isinstance(separator, str) or set(separator) & set(',"\r\n'):
         raise InputError(
-            f"separator is text with no comma, quote or newline, not {separator!r:.40}."
+            f"separator must be text with no comma, quote or newline, not {separator!r:.40}."
         )
     image = labels if intensity_image is None else asarray(intensity_image)
     refuse_complex("regionprops_table", [image._node])
@@ -103,7 +103,9 @@ def _labels(name: str, given: Any, kinds: str) -> Array:
 
 def _property_names(properties: Any, ndim: int, has_intensity: bool) -> list[str]:
     if not isinstance(properties, list | tuple) or not properties:
-        raise InputError(f"properties is a list of names such as ['area'], not {properties!r:.60}.")
+        raise InputError(
+            f"properties must be a list of names such as ['area'], not {properties!r:.60}."
+        )
     for name in properties:
         if not isinstance(name, str) or name not in (*PROPERTIES, *OLD_NAMES):
             raise UnsupportedError(

@@ -108,7 +108,10 @@ def neighbourhood(
     else:
         chosen = parse_footprint(footprint, axes, "footprint", size)
     if heights is not None and heights.shape != chosen.shape:
-        raise WindowError(f"structure has shape {heights.shape}, and footprint {chosen.shape}.")
+        raise WindowError(
+            f"structure has shape {heights.shape}, and footprint {chosen.shape}. They need the "
+            "same shape."
+        )
     if heights is not None and heights.any():
         placed_taps(ndim, axes, heights, origin, mode)
         at = placed_taps(ndim, axes, chosen, origin, mode)

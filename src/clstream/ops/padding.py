@@ -47,7 +47,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
     widths = _pairs(pad_width, x.ndim, "pad_width")
     values = _pairs(constant_values, x.ndim, "constant_values")
     if any(not isinstance(width, int) or width < 0 for pair in widths for width in pair):
-        raise InputError(f"pad_width holds whole numbers from 0 up, not {pad_width!r:.60}.")
+        raise InputError(f"pad_width must hold whole numbers from 0 up, not {pad_width!r:.60}.")
     if mode != "constant" and np.any(values):
         raise InputError(f"pad: mode '{mode}' takes no constant_values.")
     node, dims = x._node, x._dims
@@ -70,7 +70,8 @@ def _pairs(given: Any, ndim: int, what: str) -> list[list[Any]]:
         pairs: list[list[Any]] = np.broadcast_to(as_numpy(given, what), (ndim, 2)).tolist()
     except ValueError:
         raise InputError(
-            f"{what} is a number, a pair, or a pair for each of {ndim} axes; not {given!r:.60}."
+            f"{what} must be a number, a pair, or a pair for each of {ndim} axes, not "
+            f"{given!r:.60}."
         ) from None
     return pairs
 

@@ -77,12 +77,17 @@ def parse_modes(mode: Any, axes: Sequence[int]) -> list[Mode]:
 
 def check_length(length: float) -> None:
     if length > MAX_LENGTH:
-        raise WindowError(f"A window has at most {MAX_LENGTH:,} elements along an axis.")
+        raise WindowError(
+            f"A window can have at most {MAX_LENGTH:,} elements along an axis. Use a smaller "
+            "window, or downscale the array first."
+        )
 
 
 def check_footprint(shape: Shape) -> None:
     if prod(shape) > MAX_FOOTPRINT:
-        raise WindowError(f"A footprint has at most 2**24 elements, not {shape!r:.60}.")
+        raise WindowError(
+            f"A footprint can have at most 2**24 elements, but its shape is {shape!r:.60}."
+        )
     check_length(max(shape, default=0))
 
 
@@ -124,7 +129,7 @@ def parse_footprint(footprint: Any, axes: Shape, what: str, size: Any = None) ->
         warnings.warn("size is ignored, because footprint is set.", ClstreamWarning, stacklevel=5)
     chosen: NDArray[np.bool] = parse_taps(footprint, axes, what).astype(bool)
     if not chosen.any():
-        raise WindowError(f"{what} is all zeros, so its window holds nothing.")
+        raise WindowError(f"{what} is all zeros, so its window is empty. Set at least one element.")
     return chosen
 
 
@@ -152,7 +157,9 @@ def placed_taps(ndim: int, axes: Shape, taps: NDArray[Any], origin: Any, mode: A
     # SciPy pairs origins with `axes` as given, but windows with `axes` sorted.
     is_alike = len(set(origins)) < 2 and np.array_equal(taps, taps.transpose(np.argsort(axes)))
     if list(axes) != sorted(axes) and not is_alike:
-        raise WindowError(f"Give axes in rising order, not {axes}, and the window to match.")
+        raise WindowError(
+            f"Give axes in rising order, not {axes}, and put the window's axes in that order."
+        )
     return placement
 
 

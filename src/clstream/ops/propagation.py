@@ -86,8 +86,8 @@ def _next_round(changes: Any, is_new: Any, x: Node, earlier: Node, mask: Node, *
         return x
     if not is_new:
         raise JobError(
-            f"{rest[1]} would never end: its structure has no centre, and the result goes round "
-            "in a cycle. Make the centre of the structure true, or give a number of iterations."
+            f"{rest[1]} would never end: its structure has no centre, and the results repeat in a "
+            "cycle. Make the centre of the structure true, or give a number of iterations."
         )
     return _round(x, earlier, mask, *rest)
 

@@ -52,7 +52,9 @@ def affine_transform(
     ndim = x.ndim
     if factors.shape in ((ndim, ndim + 1), (ndim + 1, ndim + 1)) and len(shape) == ndim:
         if len(factors) > ndim and factors[-1].tolist() != [0] * ndim + [1]:
-            raise InputError("affine_transform: a homogeneous matrix ends in the row 0, ..., 0, 1.")
+            raise InputError(
+                "affine_transform: a homogeneous matrix must end in the row 0, ..., 0, 1."
+            )
         factors, offsets = factors[:ndim, :ndim], factors[:ndim, ndim].tolist()
     if factors.shape == (ndim,) == (len(shape),):
         # SciPy adds the offset first here, and so rounds differently.

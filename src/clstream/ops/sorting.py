@@ -48,7 +48,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int | str | None = -1) -> Arra
     """
     (x, along), at = along_axis(arr, axis), asarray(indices)
     if at.dtype.kind not in "iu":
-        raise UnsupportedError(f"take_along_axis: indices are whole numbers, not {at.dtype}.")
+        raise UnsupportedError(f"take_along_axis: indices must be whole numbers, not {at.dtype}.")
     if at.ndim != x.ndim:
         raise InputError(
             f"take_along_axis: indices need {x.ndim} axes, as the array has, not {at.ndim}. With "
@@ -67,7 +67,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int | str | None = -1) -> Arra
 
 def _sorted(a: Any, axis: Any, kind: Any, gives_order: bool) -> Array:
     if kind not in _KINDS:
-        raise InputError(f"kind is one of {', '.join(map(str, _KINDS))}; not {kind!r:.40}.")
+        raise InputError(f"kind must be one of {', '.join(map(str, _KINDS))}, not {kind!r:.40}.")
     x, along = along_axis(a, axis)
     node = lines.sort(x._node, along, gives_order=gives_order)
     return Array(node, without_coordinates(x._dims, along), None if gives_order else x._meaning)

@@ -38,10 +38,11 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Arr
         b = asarray(np.asarray(in2, single(b.dtype)))
     if a.ndim != b.ndim:
         raise InputError(
-            f"fftconvolve: shapes {a.shape} and {b.shape} need as many axes. Add one with [None]."
+            f"fftconvolve: shapes {a.shape} and {b.shape} need the same number of axes. Add one "
+            "with [None]."
         )
     if not isinstance(mode, str) or mode not in ("full", "same", "valid"):
-        raise InputError(f"fftconvolve: mode is 'full', 'same' or 'valid', not {mode!r:.40}.")
+        raise InputError(f"fftconvolve: mode must be 'full', 'same' or 'valid', not {mode!r:.40}.")
     chosen = parse_axes(axes, a._dims)
     if a.ndim and not chosen:
         raise InputError("fftconvolve needs an axis to convolve along.")
@@ -94,9 +95,14 @@ def richardson_lucy(
     x, spread = asarray(image), asarray(psf)
     refuse_complex("richardson_lucy", [x._node, spread._node])
     if not 0 < spread.ndim <= x.ndim or not spread.size:
-        raise InputError(f"richardson_lucy: a psf of shape {spread.shape} does not suit {x.shape}.")
+        raise InputError(
+            f"richardson_lucy: a psf of shape {spread.shape} does not suit an image of shape "
+            f"{x.shape}. It needs from 1 to {x.ndim} axes, none empty."
+        )
     if not 0 <= (rounds := whole_number(num_iter, "num_iter")) <= _MOST_ROUNDS:
-        raise InputError(f"richardson_lucy: num_iter is from 0 to {_MOST_ROUNDS}, not {rounds}.")
+        raise InputError(
+            f"richardson_lucy: num_iter must be from 0 to {_MOST_ROUNDS}, not {rounds}."
+        )
     least_blur = finite_number(filter_epsilon or 0, "filter_epsilon")
     kernel = with_new_axes(spread._node, range(x.ndim - spread.ndim))
     node = convolution.richardson_lucy(x._node, kernel, rounds if x.size else 0, least_blur)
@@ -140,7 +146,7 @@ def _filtered(name: str, input: Any, given: Any, what: str, n: Any, axis: Any) -
     x = asarray(input)
     real_axis, real_length = parse_axis(axis, x._dims), whole_number(n, "n")
     if not real_length:
-        raise InputError(f"{name}: n is the length before rfft, or -1 for a whole spectrum.")
+        raise InputError(f"{name}: n must be the length before rfft, or -1 for a whole spectrum.")
     node = x._node
     dtype = complex_type(node) if name == "fourier_shift" else float_type(node)
     node = node if is_complex(node) else cast(node, dtype)
@@ -148,7 +154,7 @@ def _filtered(name: str, input: Any, given: Any, what: str, n: Any, axis: Any) -
     for along, value in enumerate(per_axis(given, tuple(range(x.ndim)), what)):
         amount = value._node if isinstance(value, Array) else number(finite_number(value, what))
         if amount.shape or is_complex(amount):
-            raise InputError(f"{name}: {what} is a real number, or one for each axis.")
+            raise InputError(f"{name}: {what} must be a real number, or one for each axis.")
         if x.shape[along] > 1:
             length = real_length if along == real_axis and real_length > 0 else 0
             shape = (x.shape[along], *[1] * (x.ndim - along - 1))

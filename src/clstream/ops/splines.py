@@ -41,7 +41,7 @@ class Spline:
     @classmethod
     def of(cls, order: Any, mode: Any, cval: Any = 0, prefilter: Any = True) -> "Spline":
         if not 0 <= (order := whole_number(order, "order")) <= 5:
-            raise InputError(f"order is from 0 to 5, not {order}.")
+            raise InputError(f"order must be from 0 to 5, not {order}.")
         if not isinstance(mode, str) or mode not in _MODES:
             hint = suggestion(f"{mode!s:.40}", _MODES) or f" Use {', '.join(_MODES)}."
             raise InputError(f"There is no mode {mode!r:.40}.{hint}")

@@ -80,7 +80,7 @@ def ball(radius: int, dtype: Any = "uint8") -> NDArray[Any]:
 def _round(radius: Any, ndim: int) -> NDArray[np.bool]:
     reach = whole_number(radius, "radius")
     if reach < 0:
-        raise WindowError(f"radius cannot be negative, as {radius} is.")
+        raise WindowError(f"radius cannot be negative, but it is {radius}.")
     shape = (2 * reach + 1,) * ndim
     check_footprint(shape)
     offsets = np.indices(shape, np.int32, sparse=True)

@@ -101,7 +101,7 @@ def threshold_li(
     guess = None if initial_guess is None else finite_number(initial_guess, "initial_guess")
     step = finite_number(tolerance or 0, "tolerance") or (None if x.dtype.kind == "f" else 0.5)
     if step and step < 0:
-        raise InputError(f"{name}: tolerance cannot be negative, as {step:g} is.")
+        raise InputError(f"{name}: tolerance cannot be negative, but it is {step:g}.")
     if x.dtype.kind != "f" and guess is None:
         return _from_histogram(
             Method(name, splitting.li, (step,), is_whole=False), x, 1, axis, keepdims
@@ -146,8 +146,8 @@ def threshold_local(
         local = local.astype(real)
     else:
         raise UnsupportedError(
-            f"threshold_local: method is 'gaussian', 'mean' or 'median'; {method!r:.40} is not "
-            "offered."
+            f"threshold_local: method must be 'gaussian', 'mean' or 'median'; {method!r:.40} is "
+            "not offered."
         )
     threshold: Array = local - offset
     return threshold

@@ -49,10 +49,10 @@ def iradon(
     *others, width, count = x.shape
     angles = _angles(theta, count)
     if not isinstance(filter_name, str | None) or filter_name not in _FILTERS:
-        raise InputError(f"iradon: filter_name is one of {_FILTERS}, not {filter_name!r:.40}.")
+        raise InputError(f"iradon: filter_name must be one of {_FILTERS}, not {filter_name!r:.40}.")
     if not isinstance(interpolation, str) or interpolation not in _ORDERS:
         raise InputError(
-            f"iradon: interpolation is one of {(*_ORDERS,)}, not {interpolation!r:.40}."
+            f"iradon: interpolation must be one of {(*_ORDERS,)}, not {interpolation!r:.40}."
         )
     side = width if circle else math.floor(math.sqrt(width**2 / 2))
     side = side if output_size is None else whole_number(output_size, "output_size")
@@ -73,7 +73,7 @@ def iradon(
     filtered = _filtered(moveaxis(x._node, x.ndim - 1, x.ndim - 2), span, reach, filter_name, order)
     position = operand(width // 2 if center is None else center)._node
     if position.shape or position.dtype.kind == "c":
-        raise InputError(f"iradon: center is one real number, not {center!r:.60}.")
+        raise InputError(f"iradon: center must be one real number, not {center!r:.60}.")
     node = Backprojection(
         name="iradon",
         shape=shape,
@@ -100,7 +100,8 @@ def _angles(theta: Any, count: int) -> NDArray[Any]:
     if angles.shape != (count,) or not np.isfinite(angles).all():
         raise InputError(
             f"iradon: theta, of shape {angles.shape}, needs a finite angle for each of the {count} "
-            "projections. They lie along the last axis, so a scan is x.transpose(1, 2, 0)."
+            "projections. They lie along the last axis, so write x.transpose(1, 2, 0) if they are "
+            "the first axis of x."
         )
     return angles
 
@@ -113,7 +114,9 @@ def _directions(degrees: NDArray[Any]) -> NDArray[Any]:
 @tagged("centre of rotation")
 def _centre(position: NDArray[Any], width: int, start: int) -> float:
     if not -0.5 <= position <= width - 0.5:
-        raise InputError(f"iradon: center is {position}, which is not on a detector of {width}.")
+        raise InputError(
+            f"iradon: center is {position}, which is not on a detector of {width} elements."
+        )
     return float(position) - start
 
 

@@ -73,7 +73,9 @@ def _transformed(name: str, kind: str, given: Any, s: Any, axes: Any, norm: Any)
     x = asarray(given)
     lengths = _lengths(name, kind, x, s, axes)
     if not isinstance(norm, str | None) or norm not in _NORMS:
-        raise InputError(f"{name}: norm is 'backward', 'ortho' or 'forward', not {norm!r:.40}.")
+        raise InputError(
+            f"{name}: norm must be 'backward', 'ortho' or 'forward', not {norm!r:.40}."
+        )
     inverse, node, dims = kind.startswith("i"), x._node, x._dims
     if kind == "rfft":
         refuse_complex(name, [node])
@@ -112,7 +114,9 @@ def _lengths(name: str, kind: str, x: Array, s: Any, axes: Any) -> dict[int, int
     if not along and "r" in kind:
         raise InputError(f"{name} needs an axis to transform.")
     if s is not None and len(given) != len(along):
-        raise InputError(f"{name}: there are {len(given)} lengths for {len(along)} axes.")
+        raise InputError(
+            f"{name}: there are {len(given)} lengths for {len(along)} axes. Give one for each axis."
+        )
     lengths = {axis: x.shape[axis] for axis in along}
     if s is None and kind == "irfft":
         lengths[along[-1]] = max(2 * (x.shape[along[-1]] - 1), x.shape[along[-1]])
@@ -121,7 +125,7 @@ def _lengths(name: str, kind: str, x: Array, s: Any, axes: Any) -> dict[int, int
             lengths[axis] = int(length)
     if min(lengths.values(), default=1) < 1:
         raise InputError(
-            f"{name}: a transform has at least 1 element, not {min(lengths.values())}."
+            f"{name}: a transform needs at least 1 element, not {min(lengths.values())}."
         )
     return lengths
 

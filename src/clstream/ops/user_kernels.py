@@ -124,7 +124,7 @@ class Kernel:
         if len(arrays) > len(pointers):
             raise UnsupportedError(
                 f"{self._usage} was given {len(arrays)} arguments by position, and takes "
-                f"{len(pointers)}. Scalars go by name."
+                f"{len(pointers)}. Give scalars by name."
             )
         values = dict(zip(pointers, arrays, strict=False))
         for name in named:
@@ -147,7 +147,9 @@ class Kernel:
             value = as_numpy(value, what).astype(dtype)  # Python's numbers have no fixed type.
         x = asarray(value)
         if parameter.role == "scalar" and x.ndim:
-            raise UnsupportedError(f"{what} is a single number, not an array of shape {x.shape}.")
+            raise UnsupportedError(
+                f"{what} must be a single number, not an array of shape {x.shape}."
+            )
         if parameter.role == "table" and not (x.ndim and x.size):
             raise UnsupportedError(f"{what} is a table, so it needs an axis and an element.")
         if _loses(x._node, parameter):
@@ -209,6 +211,6 @@ def kernel(
 def _parse_halo(halo: Any) -> int | Shape:
     reaches = [whole_number(n, "halo") for n in (halo if is_sequence(halo) else [halo])]
     if any(reach < 0 for reach in reaches):
-        raise InputError(f"halo cannot be negative, as in {halo!r:.60}.")
+        raise InputError(f"halo cannot be negative, but it is {halo!r:.60}.")
     check_length(2 * max(reaches, default=0) + 1)
     return tuple(reaches) if is_sequence(halo) else reaches[0]

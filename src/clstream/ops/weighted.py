@@ -67,7 +67,7 @@ def _over_finite(name: str, x: Node, stages: Sequence[Stage], cval: Any) -> Node
     """Filter the finite elements, and divide by the share of the weight that they carry."""
     if any((stage.weights < 0).any() or not stage.weights.any() for stage in stages):
         raise WindowError(
-            f"{name}: skipna averages, so it takes no derivative, and weights that are not "
+            f"{name}: skipna averages, so it takes no derivative, and its weights must not be "
             "negative or all zero."
         )
     edge_counts = bool(np.isfinite(fitted(cval, float_type(x), "cval")))
@@ -110,7 +110,7 @@ def _radius(given: Any, reach: float) -> int:
         check_length(2 * reach - 1)
     radius = int(reach + 0.5) if given is None else whole_number(given, "radius")
     if radius < 0:
-        raise WindowError(f"radius cannot be negative, as {radius} is.")
+        raise WindowError(f"radius cannot be negative, but it is {radius}.")
     check_length(2 * radius + 1)
     return radius
 

@@ -44,7 +44,8 @@ def parse_shape(shape: Any) -> Shape:
     lengths = tuple(whole_number(n, "A length") for n in (shape if is_sequence(shape) else [shape]))
     if min(lengths, default=0) < 0 or math.prod(lengths) > _MOST_ELEMENTS:
         raise InputError(
-            f"A shape has no negative length and at most 2**60 elements: {shape!r:.60}."
+            "A shape must have no negative length and at most 2**60 elements, but it is "
+            f"{shape!r:.60}."
         )
     return check_axes(lengths)
 

@@ -50,7 +50,7 @@ def described(
     new = [dim or UNNAMED for dim in dims]
     for axis, name in _by_axis(names, dims, "dims").items():
         if not isinstance(name, str | None):
-            raise UnsupportedError(f"An axis's name is a text, not {name!r:.40}.")
+            raise UnsupportedError(f"An axis's name must be a text, not {name!r:.40}.")
         new[axis] = replace(new[axis], name=name) if name else new[axis].unnamed()
     if len(set(names_of(tuple(new)))) < len(new):
         raise InputError(f"Each axis needs a name of its own, not {names_of(tuple(new))}.")
@@ -68,7 +68,7 @@ def described(
         new[axis] = replace(old, spacing=step, origin=origin)
     for axis, units in _by_axis(spacing_units, tuple(new), "spacing_units").items():
         if not isinstance(units, str | None):
-            raise UnsupportedError(f"spacing_units are texts such as 'um', not {units!r:.40}.")
+            raise UnsupportedError(f"spacing_units must be texts such as 'um', not {units!r:.40}.")
         new[axis] = replace(new[axis], spacing_units=units)
     return tuple(dim if dim.name or dim.spacing or dim.spacing_units else None for dim in new)
 

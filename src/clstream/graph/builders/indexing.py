@@ -66,7 +66,7 @@ def _parsed(item: Any) -> Any:
         remedy = "Use where(mask, x, nan)."
         if item.dtype.kind in "iu":
             remedy = "Only a table with one axis takes more, so look up each column in turn."
-        raise _IndexKindError(f"A mask or a list of positions has one axis. {remedy}")
+        raise _IndexKindError(f"A mask or a list of positions must have one axis. {remedy}")
     try:
         values = np.asarray(item)
     except InputError:

@@ -52,7 +52,9 @@ def _translate(x: Node, keys: Node, values: Node, name: str) -> Node:
 def _frequent(records: Rows, name: str, more_than: int, dtype: DType) -> Rows:
     labels = records["label"]
     if len(labels) and labels[0] < 0:
-        raise JobError(f"{name}: labels cannot be negative, as {labels[0]} is. Use label first.")
+        raise JobError(
+            f"{name}: labels cannot be negative, but one is {labels[0]}. Use label first."
+        )
     return np.asarray(labels[(labels != 0) & (records["count"][:, 0] > more_than)], dtype)
 
 

@@ -50,7 +50,7 @@ def percentiles(name: str, x: Node, axes: Shape, q: NDArray[Any], method: str) -
     if q.ndim > 1 or not np.all((q >= 0) & (q <= top)):
         raise InputError(f"{name}: q must be a number from 0 to {top}, or a flat list of them.")
     if not isinstance(method, str) or method not in METHODS:
-        raise InputError(f"{name}: method is one of {', '.join(METHODS)}; not {method!r:.40}.")
+        raise InputError(f"{name}: method must be one of {', '.join(METHODS)}, not {method!r:.40}.")
     x, axes = with_an_axis(x, axes)
     fractions = np.asarray(q.astype(np.float64) / top)
     return quantiles(name, x, fractions, axes, method, skips_nan=name.startswith("nan"))

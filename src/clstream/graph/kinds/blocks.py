@@ -102,7 +102,7 @@ class Blocks(Reread):
         if result.shape != shape_of(padded):
             raise JobError(
                 f"{where} returned the shape {result.shape}, and not {shape_of(padded)}. It must "
-                f"keep the overlap; drop_axis and new_axis declare other changes. {self._advice}"
+                f"keep the halo; drop_axis and new_axis declare other changes. {self._advice}"
             )
         if result.dtype.newbyteorder("=") != self.dtype:
             raise JobError(

@@ -74,6 +74,11 @@ def test_every_function_is_right_for_complex_numbers_or_refuses_them():
     assert taken > 20
 
 
+def test_evenly_spaced_complex_numbers_keep_their_fractions():
+    assert cs.linspace(0, 1, 3, dtype="complex64").compute().tolist() == [0, 0.5, 1]
+    assert cs.arange(0, 1, 0.5, "complex64").compute().tolist() == [0, 0.5]
+
+
 READERS = {
     "z.npy": np.load,
     "z.h5::/z": lambda _: h5py.File("z.h5")["z"][:],

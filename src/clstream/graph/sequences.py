@@ -38,7 +38,7 @@ class SequenceSource(Source):
             return
         values = positions * self.step + self.start
         values[positions == self.shape[0] - 1] = self.last
-        out[...] = values if self.dtype.kind == "f" else np.floor(values)
+        out[...] = values if self.dtype.kind in "fc" else np.floor(values)
 
 
 def sequence(name: str, start: float, step: float, last: float, count: int, dtype: DType) -> Node:

@@ -98,19 +98,21 @@ def arange(start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None) -
     [1, 4, 7]
     """
     given = (0, start, step) if stop is None else (start, stop, step)
-    first, end, step = map(_number, given, ("start", "stop", "step"))
+    first, end, step = map(_parse_number, given, ("start", "stop", "step"))
     if not step:
         raise InputError("arange: step cannot be 0.")
     is_whole = all(isinstance(number, int) for number in (first, end, step))
+    if not is_whole and not math.isfinite((end - first) / step):
+        raise InputError(f"arange: a step of {step} gives too many elements. Use a larger one.")
     count = max(-((first - end) // step) if is_whole else math.ceil((end - first) / step), 0)
     dtype = parse_dtype((INT64 if is_whole else FLOAT32) if dtype is None else dtype)
-    if dtype.kind == "f":
+    if dtype.kind in "fc":
         first, step = float(first), float(step)
     elif count and (first % 1 or step % 1):
         raise InputError(f"arange: {dtype} needs a whole start and step. Convert with astype.")
     else:
         first, step = int(first), int(step)
-    return _evenly("arange", first, step, first + (count - 1) * step, int(count), dtype)
+    return _make_sequence("arange", first, step, first + (count - 1) * step, int(count), dtype)
 
 
 @_register
@@ -130,17 +132,19 @@ def linspace(
     )
     step = (end - first) / max(count - bool(endpoint), 1)
     last = end if endpoint and count > 1 else (count - 1) * step + first
-    return _evenly("linspace", first, step, last, count, parse_dtype(dtype or FLOAT32))
+    return _make_sequence("linspace", first, step, last, count, parse_dtype(dtype or FLOAT32))
 
 
-def _number(value: Any, what: str) -> float:
+def _parse_number(value: Any, what: str) -> float:
     is_whole = isinstance(value, int) or getattr(value, "dtype", FLOAT32).kind in "iu"
     return whole_number(value, what) if is_whole else finite_number(value, what)
 
 
-def _evenly(name: str, first: float, step: float, last: float, count: int, dtype: DType) -> Array:
+def _make_sequence(
+    name: str, first: float, step: float, last: float, count: int, dtype: DType
+) -> Array:
     if not parse_shape(count)[0]:
         return Array(filled((0,), 0, dtype))
     for end in (first, last):
-        fitted(end if dtype.kind == "f" else math.floor(end), dtype, f"An end of {name}")
+        fitted(end if dtype.kind in "fc" else math.floor(end), dtype, f"An end of {name}")
     return Array(sequence(name, first, step, last, count, dtype))

@@ -20,7 +20,7 @@ def is_time(dim: Dimension) -> bool:
 
 def dates(dim: Dimension) -> NDArray[Any]:
     """Return the times as `datetime64`, or as cftime's dates in a calendar that NumPy lacks."""
-    found = _decoded(dim, only_use_cftime_datetimes=False)
+    found = _decode(dim, only_use_cftime_datetimes=False)
     return found if len(found) and hasattr(found[0], "calendar") else found.astype("M8[us]")
 
 
@@ -34,7 +34,7 @@ def date_part(dim: Dimension, part: str) -> NDArray[Any]:
             f"Axis '{dim.name}' has no {part}, because its coordinates are not dates. Dates have "
             "units such as 'days since 2000-01-01'."
         )
-    found = _decoded(dim, only_use_cftime_datetimes=True)
+    found = _decode(dim, only_use_cftime_datetimes=True)
     values = np.array([getattr(date, _PARTS[part]) for date in found], np.int64)
     return _SEASONS[values // 3 % 4] if part == "season" else values
 
@@ -53,7 +53,7 @@ def as_dimension(name: str, times: NDArray[Any]) -> Dimension:
     )
 
 
-def _decoded(dim: Dimension, **keywords: Any) -> NDArray[Any]:
+def _decode(dim: Dimension, **keywords: Any) -> NDArray[Any]:
     import cftime
 
     units, calendar = str(dim.attrs["units"]), str(dim.attrs.get("calendar", "standard"))

@@ -79,7 +79,10 @@ class _SplittingReader:
         if len(rows) > 1 and row * prod(out.shape[axis + 2 :]) * out.itemsize <= SMALL_GAP:
             slab = slab_shape(spliced(out.shape, axis + 1, 1, [1]), TASK_BYTES // 8 // row)
             pieces = cut(region, spliced(slab, axis + 1, 1, [row]))
-            return [partial(self._through, piece, out[slices(piece, region)]) for piece in pieces]
+            return [
+                partial(self._read_whole_rows, piece, out[slices(piece, region)])
+                for piece in pieces
+            ]
         tasks = []
         for number, target in zip(rows, np.moveaxis(out, axis, 0), strict=True):
             span = range(number * row + columns.start, number * row + columns.stop)
@@ -90,7 +93,7 @@ class _SplittingReader:
         rows = region[self.axis]
         return spliced(region, self.axis, 2, [range(rows.start * self.row, rows.stop * self.row)])
 
-    def _through(self, region: Region, out: NDArray[Any]) -> None:
+    def _read_whole_rows(self, region: Region, out: NDArray[Any]) -> None:
         """Read short rows whole, since that is quicker than asking for a part of each."""
         flat, columns = self._whole_rows(region), region[self.axis + 1]
         rows = np.empty(shape_of(flat), out.dtype)

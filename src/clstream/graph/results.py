@@ -123,9 +123,9 @@ class Listing(Merged[list[Rows]]):
         into += other
         # Combining only when the rows have doubled keeps the total work in proportion to them.
         if sum(map(len, into)) >= 2 * len(into[0]):
-            return [self.combined(_concatenated(into))]
+            return [self.combined(_join_and_clear(into))]
         if len(into) > _MOST_PARTS:
-            return [into[0], _concatenated(into[1:])]
+            return [into[0], _join_and_clear(into[1:])]
         return into
 
     def joined(self, parts: Sequence[tuple[Region, list[Rows]]], kept: Region) -> list[Rows]:
@@ -133,7 +133,7 @@ class Listing(Merged[list[Rows]]):
         return state
 
     def finish(self, state: list[Rows], kept: Region) -> Rows:
-        return self.result(self.combined(_concatenated(state)))
+        return self.result(self.combined(_join_and_clear(state)))
 
     def check_room(self, state: list[Rows], room: int) -> None:
         needed = self.peak_factor * sum(rows.nbytes for rows in state)
@@ -146,7 +146,7 @@ class Listing(Merged[list[Rows]]):
             raise blame(error, self.key)
 
 
-def _concatenated(parts: list[Rows]) -> Rows:
+def _join_and_clear(parts: list[Rows]) -> Rows:
     """Join the rows, and empty the list so that their memory is freed."""
     first = parts[0]
     if first.dtype.names and first.ndim == 1:

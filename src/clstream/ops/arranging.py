@@ -9,7 +9,7 @@ import numpy as np
 from clstream.array import Array, as_numpy, asarray
 from clstream.errors import InputError, UnsupportedError
 from clstream.graph.builders.arguments import (
-    is_sequence,
+    as_list,
     parse_axes,
     parse_axis,
     parse_shape,
@@ -91,7 +91,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
         axis = 0
         if x.ndim != 1:
             return reshape(roll(ravel(x), shift), x.shape)
-    axes, shifts = (list(given) if is_sequence(given) else [given] for given in (axis, shift))
+    axes, shifts = as_list(axis), as_list(shift)
     if len(axes) != len(shifts) and 1 not in (len(axes), len(shifts)):
         raise InputError(
             f"roll: there are {len(shifts)} shifts for {len(axes)} axes. Give one shift, or one "
@@ -114,7 +114,7 @@ def expand_dims(a: Any, axis: Any) -> Array:
     >>> cs.expand_dims([1, 2], (0, 2)).shape
     (1, 2, 1)
     """
-    x, given = asarray(a), axis if is_sequence(axis) else [axis]
+    x, given = asarray(a), as_list(axis)
     new = parse_axes(given, (None,) * (ndim := x.ndim + len(given)))
     return x[tuple(None if place in new else slice(None) for place in range(ndim))]
 
@@ -146,7 +146,7 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Array:
     [[1, 2], [3, 4]]
     """
     x = asarray(a)
-    lengths = [whole_number(n, "A length") for n in (shape if is_sequence(shape) else [shape])]
+    lengths = [whole_number(n, "A length") for n in as_list(shape)]
     if order not in ("C", "F"):
         raise InputError(f"reshape: order must be 'C' or 'F', not {order!r:.40}.")
     if lengths.count(-1) == 1 and (others := -prod(lengths)) > 0:
@@ -231,7 +231,7 @@ def concatenate(arrays: Any, axis: int | str = 0) -> Array:
     >>> cs.concatenate([np.uint8([1, 200]), np.int8([-3])]).compute()
     array([  1, 200,  -3], dtype=int16)
     """
-    parts = _parts("concatenate", arrays)
+    parts = _parse_arrays("concatenate", arrays)
     first = parts[0]
     along = parse_axis(axis, first._dims)
     for part in parts:
@@ -260,7 +260,7 @@ def stack(arrays: Any, axis: int = 0) -> Array:
     >>> cs.stack([[1, 2], [3, 4]], axis=1).compute().tolist()
     [[1, 3], [2, 4]]
     """
-    parts = _parts("stack", arrays)
+    parts = _parse_arrays("stack", arrays)
     if len(shapes := list(dict.fromkeys(part.shape for part in parts))) > 1:
         raise InputError(f"stack needs arrays of one shape, not {shapes[0]} and {shapes[1]}.")
     along = parse_axis(axis, (None,) * (parts[0].ndim + 1))
@@ -277,7 +277,7 @@ def along_axis(a: Any, axis: Any) -> tuple[Array, int]:
     return x, parse_axis(0 if axis is None else axis, x._dims)
 
 
-def _parts(name: str, arrays: Any) -> list[Array]:
+def _parse_arrays(name: str, arrays: Any) -> list[Array]:
     if not isinstance(arrays, list | tuple) or not arrays:
         raise UnsupportedError(f"{name} takes a list of arrays: {name}([a, b], axis=0).")
     return [asarray(part) for part in arrays]

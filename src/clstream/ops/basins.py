@@ -45,7 +45,7 @@ def watershed(image: Any, markers: Any, connectivity: Any = 1, *, mask: Any = No
                 f"watershed: {name} has shape {other.shape}, but needs the image's shape, "
                 f"{x.shape}."
             )
-    neighbours = _neighbours(connectivity, x.shape)
+    neighbours = _parse_connectivity(connectivity, x.shape)
     dims = broadcast_dims([(x.shape, array._dims) for array in (x, *others.values())], x.shape)
     if not x.size:
         return Array(labels._node, dims)
@@ -53,7 +53,7 @@ def watershed(image: Any, markers: Any, connectivity: Any = 1, *, mask: Any = No
     return Array(floods.watershed(x._node, labels._node, inside, neighbours), dims)
 
 
-def _neighbours(connectivity: Any, shape: Shape) -> NDArray[np.int8]:
+def _parse_connectivity(connectivity: Any, shape: Shape) -> NDArray[np.int8]:
     """Return the offsets from which water can reach an element, one in each row."""
     if is_sequence(connectivity):
         structure = as_numpy(connectivity, "connectivity")

@@ -13,16 +13,15 @@ from clstream.graph.dtypes import BOOL
 from clstream.graph.kinds.maps import cast
 from clstream.graph.kinds.reductions import filled
 from clstream.graph.regions import Shape
-from clstream.ops.neighbourhood import Neighbourhood, neighbourhood
+from clstream.ops.neighbourhood import DILATE, ERODE, Neighbourhood, neighbourhood
 from clstream.ops.placement import filtered_axes, parse_footprint, parse_taps, placed_taps
-from clstream.ops.propagation import until_stable
+from clstream.ops.propagation import repeat_until_stable
 from clstream.ops.registry import operation
 from clstream.ops.structures import generate_binary_structure
 
 MAX_ITERATIONS = 10_000
 
 _register = operation("morphology")
-_ERODE, _DILATE = False, True
 
 
 @_register
@@ -46,7 +45,7 @@ def binary_erosion(
     [0, 0, 1, 0, 0, 0, 0, 0]
     """
     window = structure, iterations, mask, border_value, origin, axes
-    return binary_steps("binary_erosion", [_ERODE], input, *window)
+    return erode_and_dilate("binary_erosion", [ERODE], input, *window)
 
 
 @_register
@@ -68,7 +67,7 @@ def binary_dilation(
     [1, 1, 1, 1, 1, 1, 1, 0]
     """
     window = structure, iterations, mask, border_value, origin, axes
-    return binary_steps("binary_dilation", [_DILATE], input, *window)
+    return erode_and_dilate("binary_dilation", [DILATE], input, *window)
 
 
 @_register
@@ -92,7 +91,7 @@ def binary_opening(
     [0, 1, 1, 1, 0, 0, 0, 0]
     """
     window = structure, iterations, mask, border_value, origin, axes
-    return binary_steps("binary_opening", [_ERODE, _DILATE], input, *window)
+    return erode_and_dilate("binary_opening", [ERODE, DILATE], input, *window)
 
 
 @_register
@@ -116,7 +115,7 @@ def binary_closing(
     [0, 1, 1, 1, 1, 1, 0, 0]
     """
     window = structure, iterations, mask, border_value, origin, axes
-    return binary_steps("binary_closing", [_DILATE, _ERODE], input, *window)
+    return erode_and_dilate("binary_closing", [DILATE, ERODE], input, *window)
 
 
 @_register
@@ -150,7 +149,7 @@ def binary_hit_or_miss(
     return found
 
 
-def binary_steps(
+def erode_and_dilate(
     name: str,
     steps: list[bool],
     input: Any,
@@ -167,9 +166,12 @@ def binary_steps(
     chosen = parse_footprint(chosen, along, "structure")
     placed_taps(x.ndim, along, chosen, origin, "constant")
     window = neighbourhood(x.ndim, along, None, chosen, None, origin, "constant")
-    repeats, border = _iterations(iterations), finite_number(border_value, "border_value") != 0
-    if _ERODE in steps and not border:
-        _check_room(name, x.shape, window)
+    repeats, border = (
+        _parse_iterations(iterations),
+        finite_number(border_value, "border_value") != 0,
+    )
+    if ERODE in steps and not border:
+        _check_thin_axes(name, x.shape, window)
     node, dims = cast(x._node, BOOL), x._dims
     if mask is not None:
         mask = asarray(mask)
@@ -182,14 +184,14 @@ def binary_steps(
         facing = window.mirrored() if dilates else window
         if repeats < 1:
             changing = None if mask is None else cast(mask._node, BOOL)
-            node = until_stable(name, node, changing, facing, border, dilates)
+            node = repeat_until_stable(name, node, changing, facing, border, dilates)
         for _ in range(repeats):
             changed = facing.extreme(name, node, border, greatest=dilates)
             node = changed if mask is None else logic.where(mask._node, changed, node)
     return Array(node, dims)
 
 
-def _iterations(iterations: Any) -> int:
+def _parse_iterations(iterations: Any) -> int:
     repeats = whole_number(iterations, "iterations")
     if repeats > MAX_ITERATIONS:
         raise WindowError(
@@ -199,7 +201,7 @@ def _iterations(iterations: Any) -> int:
     return repeats
 
 
-def _check_room(name: str, shape: Shape, window: Neighbourhood) -> None:
+def _check_thin_axes(name: str, shape: Shape, window: Neighbourhood) -> None:
     at, footprint = window.placement, window.footprint
     for axis in (axis for axis, length in enumerate(shape) if length == 1 < at.shape[axis]):
         if footprint is None or np.delete(footprint, at.before[axis], axis).any():

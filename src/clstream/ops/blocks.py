@@ -8,7 +8,7 @@ import numpy as np
 
 from clstream.array import Array, asarray
 from clstream.errors import InputError, UnsupportedError
-from clstream.graph.builders.arguments import is_sequence, parse_axes, parse_axis, whole_number
+from clstream.graph.builders.arguments import is_sequence, parse_axes, parse_by_axis, whole_number
 from clstream.graph.dims import Dims, broadcast_dims
 from clstream.graph.dtypes import fitted, parse_dtype
 from clstream.graph.kinds import maps, views
@@ -54,21 +54,21 @@ def map_overlap(
     dims = broadcast_dims([(x.shape, x._dims) for x in inputs], domain)
     dropped = () if drop_axis is None else parse_axes(drop_axis, dims)
     follows: list[int | None] = [axis for axis in range(len(dims)) if axis not in dropped]
-    added, chunks = _new_axes(new_axis, len(follows), chunks, dropped)
+    added, chunks = _parse_new_axes(new_axis, len(follows), chunks, dropped)
     for position in sorted(added):
         follows.insert(position, None)
     if not domain or not follows:
         raise InputError("map_overlap needs arrays with an axis, and a result that has one.")
     shape = tuple(added[place] if a is None else domain[a] for place, a in enumerate(follows))
-    sizes = _per_axis(chunks, dims, "chunks", None)
-    depths = _per_axis(depth, dims, "depth", 0)
-    boundaries = _per_axis(boundary, dims, "boundary", "reflect")
+    sizes = _parse_per_axis(chunks, dims, "chunks", None)
+    depths = _parse_per_axis(depth, dims, "depth", 0)
+    boundaries = _parse_per_axis(boundary, dims, "boundary", "reflect")
     overlaps = [
         Overlap(
             length,
-            _chunk(None if axis in dropped else sizes[axis], length),
-            *_reach(depths[axis]),
-            *_edge(boundaries[axis], inputs),
+            _parse_chunk(None if axis in dropped else sizes[axis], length),
+            *_parse_depth(depths[axis]),
+            *_parse_boundary(boundaries[axis], inputs),
         )
         for axis, length in enumerate(domain)
     ]
@@ -83,7 +83,7 @@ def map_overlap(
     return Array(node, result_dims)
 
 
-def _new_axes(
+def _parse_new_axes(
     new_axis: Any, kept: int, chunks: Any, dropped: tuple[int, ...]
 ) -> tuple[dict[int, int], Any]:
     """Return the length of each new axis by its position, and the chunks of the input.
@@ -109,17 +109,12 @@ def _new_axes(
     return dict(zip(positions, lengths, strict=True)), chunks
 
 
-def _per_axis(given: Any, dims: Dims, what: str, default: Any) -> list[Any]:
-    if isinstance(given, Mapping):
-        by_axis = {parse_axis(axis, dims): value for axis, value in given.items()}
-        return [by_axis.get(axis, default) for axis in range(len(dims))]
-    values = list(given) if is_sequence(given) else [given] * len(dims)
-    if len(values) != len(dims):
-        raise InputError(f"map_overlap: {what} has {len(values)} values for {len(dims)} axes.")
-    return values
+def _parse_per_axis(given: Any, dims: Dims, what: str, default: Any) -> list[Any]:
+    values = parse_by_axis(given, dims, f"map_overlap: {what}")
+    return [values.get(axis, default) for axis in range(len(dims))]
 
 
-def _chunk(size: Any, length: int) -> int:
+def _parse_chunk(size: Any, length: int) -> int:
     size = -1 if size is None else whole_number(size, "A length in chunks")
     if size < -1 or not size:
         raise InputError(
@@ -129,7 +124,7 @@ def _chunk(size: Any, length: int) -> int:
     return length if size == -1 else min(size, length)
 
 
-def _reach(depth: Any) -> tuple[int, int]:
+def _parse_depth(depth: Any) -> tuple[int, int]:
     sides = [whole_number(n, "depth") for n in (depth if is_sequence(depth) else [depth] * 2)]
     if len(sides) != 2 or min(sides) < 0:
         raise InputError(
@@ -138,7 +133,7 @@ def _reach(depth: Any) -> tuple[int, int]:
     return sides[0], sides[1]
 
 
-def _edge(boundary: Any, inputs: list[Array]) -> tuple[Mode | None, float]:
+def _parse_boundary(boundary: Any, inputs: list[Array]) -> tuple[Mode | None, float]:
     if isinstance(boundary, int | float | np.number):
         for x in inputs:
             fitted(boundary, x.dtype, "boundary")

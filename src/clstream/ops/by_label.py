@@ -23,9 +23,11 @@ from clstream.ops.registry import statistic_by_label
 _EXAMPLE = "[1, 5, 2, 8, 4], [1, 1, 2, 2, 2], [1, 2]"
 
 
-def _statistic(name: str, what: str, meaning: str, result: str) -> Callable[..., Array]:
+def _define_statistic(name: str, what: str, meaning: str, result: str) -> Callable[..., Array]:
     def function(input: Any, labels: Any = None, index: Any = None) -> Array:
-        return Array(by_label.statistics(name, *_groups(name, input, labels, index), [what])[0])
+        return Array(
+            by_label.statistics(name, *_parse_groups(name, input, labels, index), [what])[0]
+        )
 
     example = f">>> cs.ndimage.{name}({_EXAMPLE}).compute().round(2).tolist()\n{result}"
     function.__name__ = function.__qualname__ = name
@@ -39,27 +41,33 @@ _SUM = (
 _NAN = "Unlike in SciPy, NaN always counts as both the least and the greatest value."
 _FIRST = f"A last axis holds the coordinates, and of equal values the first counts. {_NAN}"
 
-sum_labels = _statistic("sum_labels", "sum", _SUM, "[6.0, 14.0]")
-sum = _statistic("sum", "sum", "This is an older name of `sum_labels`.", "[6.0, 14.0]")
-mean = _statistic("mean", "mean", "Average the values of each label, in float64.", "[3.0, 4.67]")
-variance = _statistic(
+sum_labels = _define_statistic("sum_labels", "sum", _SUM, "[6.0, 14.0]")
+sum = _define_statistic("sum", "sum", "This is an older name of `sum_labels`.", "[6.0, 14.0]")
+mean = _define_statistic(
+    "mean", "mean", "Average the values of each label, in float64.", "[3.0, 4.67]"
+)
+variance = _define_statistic(
     "variance", "variance", "Find each label's variance, in float64.", "[4.0, 6.22]"
 )
-standard_deviation = _statistic(
+standard_deviation = _define_statistic(
     "standard_deviation", "deviation", "Find the square root of each variance.", "[2.0, 2.49]"
 )
-minimum = _statistic("minimum", "min", f"Find the least value of each label. {_NAN}", "[1, 2]")
-maximum = _statistic("maximum", "max", f"Find the greatest value of each label. {_NAN}", "[5, 8]")
-minimum_position = _statistic(
+minimum = _define_statistic(
+    "minimum", "min", f"Find the least value of each label. {_NAN}", "[1, 2]"
+)
+maximum = _define_statistic(
+    "maximum", "max", f"Find the greatest value of each label. {_NAN}", "[5, 8]"
+)
+minimum_position = _define_statistic(
     "minimum_position", "argmin", f"Find where each label's least value is. {_FIRST}", "[[0], [2]]"
 )
-maximum_position = _statistic(
+maximum_position = _define_statistic(
     "maximum_position",
     "argmax",
     f"Find where each label's greatest value is. {_FIRST}",
     "[[1], [3]]",
 )
-center_of_mass = _statistic(
+center_of_mass = _define_statistic(
     "center_of_mass",
     "weighted_centre",
     "Average each label's coordinates, weighted by the values. A last axis holds the coordinates.",
@@ -74,7 +82,7 @@ def extrema(input: Any, labels: Any = None, index: Any = None) -> tuple[Array, .
     >>> [x.tolist() for x in cs.compute(*cs.ndimage.extrema([[3, 9], [1, 4]]))]
     [1, 9, [1, 0], [0, 1]]
     """
-    values, groups = _groups("extrema", input, labels, index)
+    values, groups = _parse_groups("extrema", input, labels, index)
     wanted = ["min", "max", "argmin", "argmax"]
     return tuple(map(Array, by_label.statistics("extrema", values, groups, wanted)))
 
@@ -88,7 +96,7 @@ def median(input: Any, labels: Any = None, index: Any = None) -> Array:
     >>> cs.ndimage.median(np.uint8([1, 5, 2, 8, 4]), [1, 1, 2, 2, 2], [1, 2]).compute().tolist()
     [3.0, 4.0]
     """
-    return Array(by_label.medians(*_groups("median", input, labels, index)))
+    return Array(by_label.medians(*_parse_groups("median", input, labels, index)))
 
 
 @statistic_by_label
@@ -104,10 +112,10 @@ def histogram(
     low, high = finite_number(min, "min"), finite_number(max, "max")
     check_range(low, high)
     edges = np.linspace(low, high, bin_count(bins) + 1)
-    return Array(by_label.histograms(*_groups("histogram", input, labels, index), edges))
+    return Array(by_label.histograms(*_parse_groups("histogram", input, labels, index), edges))
 
 
-def _groups(name: str, input: Any, labels: Any, index: Any) -> tuple[Node, Groups]:
+def _parse_groups(name: str, input: Any, labels: Any, index: Any) -> tuple[Node, Groups]:
     arrays = [asarray(input)] + ([] if labels is None else [asarray(labels)])
     shape = broadcast_shape(name, [x._node for x in arrays])
     broadcast_dims([(x.shape, x._dims) for x in arrays], shape)

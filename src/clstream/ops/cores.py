@@ -32,7 +32,7 @@ class Cores(NamedTuple):
             for name in axes
             if name.isdigit()
         }
-        known |= self.output_sizes | {name: _length(name, n) for name, n in given.items()}
+        known |= self.output_sizes | {name: _parse_length(name, n) for name, n in given.items()}
         for (argument, shape), axes in zip(shapes.items(), self.inputs, strict=True):
             where = f"'{argument}' has the shape {shape}, whose last axes are ({', '.join(axes)})"
             if len(shape) < len(axes):
@@ -63,13 +63,13 @@ def parse_cores(signature: Any, output_sizes: Any, arrays: Sequence[str]) -> Cor
         )
     if not isinstance(output_sizes, Mapping | None):
         raise InputError("output_sizes maps the names of axes to lengths, as in {'y': 512}.")
-    sizes = {name: _length(name, length) for name, length in (output_sizes or {}).items()}
+    sizes = {name: _parse_length(name, length) for name, length in (output_sizes or {}).items()}
     for name in sizes.keys() - {name for name in output if not name.isdigit()}:
         raise InputError(f"output_sizes has {name!r:.40}, which is not an axis of the result.")
     return Cores(inputs, output, sizes)
 
 
-def _length(name: str, value: Any) -> int:
+def _parse_length(name: str, value: Any) -> int:
     if (length := whole_number(value, f"The length of '{name}'")) < 1:
         raise InputError(f"The length of '{name}' must be at least 1, not {length}.")
     return length

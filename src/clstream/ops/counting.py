@@ -30,7 +30,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None) -> tuple[Array, Array]:
     """
     x = _elements(a)
     if is_sequence(bins) or (isinstance(bins, Array) and bins.ndim):
-        edges = _given_edges(bins)
+        edges = _parse_edges(bins)
     else:
         ends = None if range is None else histograms.pair(*range_ends(range, "range"))
         if is_sequence(range) and not any(isinstance(end, Array) for end in range):
@@ -97,7 +97,7 @@ def bin_count(bins: Any) -> int:
     return count
 
 
-def _given_edges(bins: Any) -> Node:
+def _parse_edges(bins: Any) -> Node:
     bin_count(len(bins) - 1)
     if isinstance(bins, Array) and bins.ndim == 1 and bins._node.on_host:
         return host("edges", histograms.rising, bins._node, shape=bins.shape, dtype=FLOAT64)

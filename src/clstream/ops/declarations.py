@@ -29,7 +29,7 @@ def parse_signature(
     file = places[0].rpartition(":")[0]
     code = without_comments(text)
     kernels = {found[1]: found for found in _KERNEL.finditer(code)}
-    chosen = kernels[_chosen_name(kernels, name, file)]
+    chosen = kernels[_choose_kernel(kernels, name, file)]
     where = f"{places[text.count(chr(10), 0, chosen.start())]}: kernel '{chosen[1]}'"
     # Another kernel may use macros that this one is not given.
     for other, found in kernels.items():
@@ -37,7 +37,7 @@ def parse_signature(
             text = _without_kernel(text, code, found)
     compiled = _with_global_pointers(text, range(*chosen.span(2)))
     declared = [part for part in chosen[2].split(",") if part.strip() not in ("", "void")]
-    parameters = tuple(_parameter(part, where, length, whole) for part in declared)
+    parameters = tuple(_parse_parameter(part, where, length, whole) for part in declared)
     if compiled != text:
         parameters = tuple(replace(p, is_constant=False) for p in parameters)
     _check_roles(parameters, where, length, whole)
@@ -81,7 +81,7 @@ def _without_kernel(text: str, code: str, found: re.Match[str]) -> str:
     return text
 
 
-def _chosen_name(names: Collection[str], name: str | None, file: str) -> str:
+def _choose_kernel(names: Collection[str], name: str | None, file: str) -> str:
     if not names:
         raise InputError(f"{file} defines no kernel. One begins `__kernel void name(...) {{`.")
     if name is None and len(names) == 1:
@@ -94,7 +94,9 @@ def _chosen_name(names: Collection[str], name: str | None, file: str) -> str:
     return name
 
 
-def _parameter(declared: str, where: str, length: str | None, whole: Collection[str]) -> Parameter:
+def _parse_parameter(
+    declared: str, where: str, length: str | None, whole: Collection[str]
+) -> Parameter:
     name = ["", *re.findall(r"\w+", declared)][-1]
     pointee, star, _ = declared[: declared.rfind(name)].partition("*")
     words = [word.strip("_") for word in pointee.split()]

@@ -12,7 +12,7 @@ from clstream.graph.builders.arguments import is_sequence, parse_axis
 from clstream.graph.nodes import Node
 from clstream.ops.placement import filtered_axes, parse_modes, placed
 from clstream.ops.registry import operation
-from clstream.ops.weighted import Stage, gaussian_stages, line, weighted
+from clstream.ops.weighted import WeightedWindow, gaussian_windows, line, weighted
 
 _register = operation("filters")
 
@@ -25,7 +25,7 @@ def sobel(input: Any, axis: int | str = -1, *, mode: Any = "reflect", cval: floa
     >>> cs.sobel(np.uint8([9, 9, 0, 0])).compute()
     array([ 0., -9., -9.,  0.], dtype=float32)
     """
-    return _edges("sobel", input, axis, [1, 2, 1], mode, cval)
+    return _find_edges("sobel", input, axis, [1, 2, 1], mode, cval)
 
 
 @_register
@@ -36,7 +36,7 @@ def prewitt(input: Any, axis: int | str = -1, *, mode: Any = "reflect", cval: fl
     >>> cs.prewitt([[1, 2, 4]]).compute()
     array([[3., 9., 6.]], dtype=float32)
     """
-    return _edges("prewitt", input, axis, [1, 1, 1], mode, cval)
+    return _find_edges("prewitt", input, axis, [1, 1, 1], mode, cval)
 
 
 @_register
@@ -49,8 +49,8 @@ def laplace(input: Any, *, mode: Any = "reflect", cval: float = 0.0, axes: Any =
     x, along = filtered_axes(input, axes)
     steps_away = np.abs(np.indices((3,) * len(along)) - 1).sum(0)
     cross = np.where(steps_away == 0, -2 * len(along), steps_away == 1)
-    stages = [Stage(cross, placed(x.ndim, along, cross.shape, 0, mode))] if along else []
-    return Array(weighted("laplace", x._node, stages, cval), x._dims)
+    chain = [WeightedWindow(cross, placed(x.ndim, along, cross.shape, 0, mode))] if along else []
+    return Array(weighted("laplace", x._node, chain, cval), x._dims)
 
 
 @_register
@@ -69,7 +69,9 @@ def gaussian_laplace(
     >>> cs.gaussian_laplace([0, 0, 100, 0, 0], sigma=1, mode="constant").compute().round()[::2]
     array([ 16., -40.,  16.], dtype=float32)
     """
-    x, terms = _slopes("gaussian_laplace", input, sigma, 2, mode, cval, axes, truncate, radius)
+    x, terms = _differentiate(
+        "gaussian_laplace", input, sigma, 2, mode, cval, axes, truncate, radius
+    )
     return Array(reduce(arithmetic.add, terms), x._dims)
 
 
@@ -92,22 +94,22 @@ def gaussian_gradient_magnitude(
     array([11., 36., 36., 11.], dtype=float32)
     """
     name = "gaussian_gradient_magnitude"
-    x, terms = _slopes(name, input, sigma, 1, mode, cval, axes, truncate, radius)
+    x, terms = _differentiate(name, input, sigma, 1, mode, cval, axes, truncate, radius)
     if not x.ndim:
         return Array(terms[0])
     squares = reduce(arithmetic.add, map(arithmetic.square, terms))
     return Array(arithmetic.FUNCTIONS["sqrt"](squares), x._dims)
 
 
-def _edges(name: str, input: Any, axis: Any, across: list[int], mode: Any, cval: Any) -> Array:
+def _find_edges(name: str, input: Any, axis: Any, across: list[int], mode: Any, cval: Any) -> Array:
     x, axes = filtered_axes(input, None)
     along, modes = parse_axis(axis, x._dims), parse_modes(mode, axes)
-    stages = [line(x.ndim, along, [-1, 0, 1], modes[along])]
-    stages += [line(x.ndim, other, across, modes[other]) for other in axes if other != along]
-    return Array(weighted(name, x._node, stages, cval), x._dims)
+    chain = [line(x.ndim, along, [-1, 0, 1], modes[along])]
+    chain += [line(x.ndim, other, across, modes[other]) for other in axes if other != along]
+    return Array(weighted(name, x._node, chain, cval), x._dims)
 
 
-def _slopes(
+def _differentiate(
     name: str,
     input: Any,
     sigma: Any,
@@ -131,6 +133,6 @@ def _slopes(
     terms = []
     for axis, rule in zip(along, parse_modes(mode, along), strict=True):
         orders = [order * (other == axis) for other in smoothed]
-        stages = gaussian_stages(x.shape, smoothed, sigma, orders, rule, truncate, radius)
-        terms.append(weighted(name, x._node, stages, cval))
+        chain = gaussian_windows(x.shape, smoothed, sigma, orders, rule, truncate, radius)
+        terms.append(weighted(name, x._node, chain, cval))
     return x, terms

@@ -58,7 +58,7 @@ def diff(
     if not order:
         return x
     edge = views.resized(x.shape, along, 1)
-    parts = [_beside(end, x, edge) for end in (prepend, x, append) if end is not None]
+    parts = [_end_values(end, x, edge) for end in (prepend, x, append) if end is not None]
     x = concatenate(parts, along) if len(parts) > 1 else x
     for _ in range(order):
         later, earlier = _part(x, along, 1, None), Array(_part(x, along, 0, -1)._node)
@@ -91,7 +91,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
-def _beside(end: Any, x: Array, edge: tuple[int, ...]) -> Array:
+def _end_values(end: Any, x: Array, edge: tuple[int, ...]) -> Array:
     """Return the values to put at one end of `x`. A single number becomes one slice, and does not
     widen an array of floats."""
     if (given := asarray(end)).ndim:

@@ -89,7 +89,7 @@ def expand_labels(
     [3, 3, 3, 0, 0, 7, 7]
     """
     name = "expand_labels"
-    x, along, sampling = _parsed(name, label_image, axes, spacing, "spacing")
+    x, along, sampling = _parse_arguments(name, label_image, axes, spacing, "spacing")
     is_infinite = isinstance(distance, float) and distance == math.inf
     reach = distance if is_infinite else finite_number(distance, f"{name}: distance")
     if reach < 0:
@@ -111,7 +111,7 @@ def _transform(
 ) -> Array | tuple[Array, ...]:
     if not (return_distances or return_indices):
         raise InputError(f"{name}: set return_distances, return_indices or both.")
-    x, along, steps = _parsed(name, input, axes, sampling, "sampling")
+    x, along, steps = _parse_arguments(name, input, axes, sampling, "sampling")
     positions = distances.nearest(name, cast(x._node, BOOL), along, metric, steps)[-1]
     results = []
     if return_distances:
@@ -122,7 +122,7 @@ def _transform(
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _parsed(
+def _parse_arguments(
     name: str, input: Any, axes: Any, sampling: Any, what: str
 ) -> tuple[Array, Shape, tuple[float, ...] | None]:
     """Return the array, its chosen axes, and the sampling along each. The sampling is None if it is

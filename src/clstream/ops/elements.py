@@ -20,7 +20,7 @@ _WHOLE = "Integers are not changed."
 _TEST = "The result is bool, as NumPy's is."
 
 
-def _registered(
+def _define(
     function: Callable[..., Array], name: str, text: str, example: str
 ) -> Callable[..., Array]:
     given, result = example.split(" -> ")
@@ -34,18 +34,18 @@ def _unary(name: str, meaning: str, example: str, rule: str = _FLOAT) -> Callabl
     def function(x: Any) -> Array:
         return elementwise(logic.UFUNCS[getattr(np, name).__name__], x)
 
-    return _registered(function, name, f"{meaning} {rule}", example)
+    return _define(function, name, f"{meaning} {rule}", example)
 
 
 def _binary(name: str, meaning: str, example: str, rule: str) -> Callable[[Any, Any], Array]:
     def function(x1: Any, x2: Any) -> Array:
         return elementwise(logic.UFUNCS[getattr(np, name).__name__], x1, x2)
 
-    return _registered(function, name, f"{meaning} {rule}", example)
+    return _define(function, name, f"{meaning} {rule}", example)
 
 
 _HALVES = "np.float32([-1.5, 2.5])"
-_ODDITIES = "np.float32([1, np.nan, np.inf])"
+_NOT_FINITE = "np.float32([1, np.nan, np.inf])"
 
 abs = _unary("abs", "Find the magnitude.", "np.int8([-128, 5]) -> [128, 5]", _EXACT)
 sign = _unary("sign", "Find the sign; NaN stays NaN.", "[-7, 0, 3] -> [-1, 0, 1]", _EXACT)
@@ -69,10 +69,12 @@ tanh = _unary("tanh", "Find the hyperbolic tangent.", "[0, 1] -> [0.0, 0.76]")
 floor = _unary("floor", "Round down.", f"{_HALVES} -> [-2.0, 2.0]", _WHOLE)
 ceil = _unary("ceil", "Round up.", f"{_HALVES} -> [-1.0, 3.0]", _WHOLE)
 rint = _unary("rint", "Round to nearest, ties to even.", f"{_HALVES} -> [-2.0, 2.0]", _WHOLE)
-isnan = _unary("isnan", "Mark where x is NaN.", f"{_ODDITIES} -> [False, True, False]", _TEST)
-isinf = _unary("isinf", "Mark where x is infinite.", f"{_ODDITIES} -> [False, False, True]", _TEST)
+isnan = _unary("isnan", "Mark where x is NaN.", f"{_NOT_FINITE} -> [False, True, False]", _TEST)
+isinf = _unary(
+    "isinf", "Mark where x is infinite.", f"{_NOT_FINITE} -> [False, False, True]", _TEST
+)
 isfinite = _unary(
-    "isfinite", "Mark where x is finite.", f"{_ODDITIES} -> [True, False, False]", _TEST
+    "isfinite", "Mark where x is finite.", f"{_NOT_FINITE} -> [True, False, False]", _TEST
 )
 arctan2 = _binary("arctan2", "Find the angle of the point (x2, x1).", "[1], [-1] -> [2.36]", _FLOAT)
 hypot = _binary("hypot", "Find the length of the vector (x1, x2).", "[3], [4] -> [5.0]", _FLOAT)

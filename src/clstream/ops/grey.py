@@ -7,12 +7,11 @@ import numpy as np
 from clstream.array import Array, asarray
 from clstream.graph.dtypes import BOOL
 from clstream.graph.kinds.maps import cast
-from clstream.ops.neighbourhood import neighbourhood
+from clstream.ops.neighbourhood import DILATE, ERODE, neighbourhood
 from clstream.ops.placement import filtered_axes
 from clstream.ops.registry import operation
 
 _register = operation("morphology")
-_ERODE, _DILATE = False, True
 
 
 @_register
@@ -34,8 +33,8 @@ def grey_erosion(
     >>> cs.grey_erosion([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
     [2, 2, 2, 2, 0, 0, 0]
     """
-    return _in_turn(
-        "grey_erosion", [_ERODE], input, size, footprint, structure, mode, cval, origin, axes
+    return _apply_steps(
+        "grey_erosion", [ERODE], input, size, footprint, structure, mode, cval, origin, axes
     )
 
 
@@ -58,8 +57,8 @@ def grey_dilation(
     >>> cs.grey_dilation([2, 2, 9, 2, 2, 0, 2], size=3).compute().tolist()
     [2, 9, 9, 9, 2, 2, 2]
     """
-    return _in_turn(
-        "grey_dilation", [_DILATE], input, size, footprint, structure, mode, cval, origin, axes
+    return _apply_steps(
+        "grey_dilation", [DILATE], input, size, footprint, structure, mode, cval, origin, axes
     )
 
 
@@ -82,7 +81,7 @@ def grey_opening(
     [2, 2, 2, 2, 2, 0, 0]
     """
     window = size, footprint, structure, mode, cval, origin, axes
-    return _in_turn("grey_opening", [_ERODE, _DILATE], input, *window)
+    return _apply_steps("grey_opening", [ERODE, DILATE], input, *window)
 
 
 @_register
@@ -104,7 +103,7 @@ def grey_closing(
     [2, 2, 9, 2, 2, 2, 2]
     """
     window = size, footprint, structure, mode, cval, origin, axes
-    return _in_turn("grey_closing", [_DILATE, _ERODE], input, *window)
+    return _apply_steps("grey_closing", [DILATE, ERODE], input, *window)
 
 
 @_register
@@ -126,7 +125,7 @@ def white_tophat(
     [0, 0, 7, 0, 0, 0, 2]
     """
     x, window = asarray(input), (size, footprint, structure, mode, cval, origin, axes)
-    return _difference(x, _in_turn("white_tophat", [_ERODE, _DILATE], x, *window), structure)
+    return _subtract(x, _apply_steps("white_tophat", [ERODE, DILATE], x, *window), structure)
 
 
 @_register
@@ -148,7 +147,7 @@ def black_tophat(
     [0, 0, 0, 0, 0, 2, 0]
     """
     x, window = asarray(input), (size, footprint, structure, mode, cval, origin, axes)
-    return _difference(_in_turn("black_tophat", [_DILATE, _ERODE], x, *window), x, structure)
+    return _subtract(_apply_steps("black_tophat", [DILATE, ERODE], x, *window), x, structure)
 
 
 @_register
@@ -171,7 +170,7 @@ def morphological_gradient(
     """
     x, window = asarray(input), (size, footprint, structure, mode, cval, origin, axes)
     name = "morphological_gradient"
-    return _in_turn(name, [_DILATE], x, *window) - _in_turn(name, [_ERODE], x, *window)
+    return _apply_steps(name, [DILATE], x, *window) - _apply_steps(name, [ERODE], x, *window)
 
 
 @_register
@@ -194,10 +193,12 @@ def morphological_laplace(
     """
     x, window = asarray(input), (size, footprint, structure, mode, cval, origin, axes)
     name = "morphological_laplace"
-    return (_in_turn(name, [_DILATE], x, *window) - x) - (x - _in_turn(name, [_ERODE], x, *window))
+    return (_apply_steps(name, [DILATE], x, *window) - x) - (
+        x - _apply_steps(name, [ERODE], x, *window)
+    )
 
 
-def _in_turn(
+def _apply_steps(
     name: str,
     steps: list[bool],
     input: Any,
@@ -221,7 +222,7 @@ def _in_turn(
     return Array(cast(node, x.dtype), x._dims, x._meaning)
 
 
-def _difference(larger: Array, smaller: Array, structure: Any) -> Array:
+def _subtract(larger: Array, smaller: Array, structure: Any) -> Array:
     """Subtract two arrays. With heights, either mask may be the larger, so SciPy marks where they
     differ."""
     has_heights = structure is not None and np.asarray(structure).any()

@@ -46,9 +46,9 @@ def groupby_reduce(
     >>> cs.groupby_reduce(x, [0, 1, 0, 1], "argmax", expand=True).compute().tolist()
     [2, 3, 2, 3]
     """
-    x, reduce = asarray(x), _reduction(func, q, finite_number(ddof, "ddof"), method)
-    along, name, keys = _keys(x, by, axis)
-    labels, codes = _factorized(keys)
+    x, reduce = asarray(x), _parse_reduction(func, q, finite_number(ddof, "ddof"), method)
+    along, name, keys = _parse_keys(x, by, axis)
+    labels, codes = _number_groups(keys)
     if len(labels):
         node, places = reduce_groups(x._node, along, codes, reduce, gives_places="arg" in func)
     else:
@@ -57,16 +57,14 @@ def groupby_reduce(
     added = node.ndim - x.ndim
     attrs = x._meaning if func in (*KEEPING_UNITS, *_RANKS) else None
     if expand:
-        return Array(
-            _expanded(node, added + along, places, codes), (None,) * added + x._dims, attrs
-        )
+        return Array(_expand(node, added + along, places, codes), (None,) * added + x._dims, attrs)
     others = spliced(names_of(x._dims), along, 1, [])
     dim = with_coordinates(f"{name}_{along}" if name in others else name, labels, len(labels))
     dims = (None,) * added + spliced(x._dims, along, 1, [dim])
     return Array(views.pick(node, added + along, places), dims, attrs)
 
 
-def _reduction(func: Any, q: Any, ddof: float, method: str) -> Reduction:
+def _parse_reduction(func: Any, q: Any, ddof: float, method: str) -> Reduction:
     if not isinstance(func, str) or func not in FUNCTIONS:
         hint = suggestion(f"{func!s:.40}", FUNCTIONS) or f" It is one of {', '.join(FUNCTIONS)}."
         raise InputError(
@@ -88,7 +86,7 @@ def _reduction(func: Any, q: Any, ddof: float, method: str) -> Reduction:
     return reduce
 
 
-def _keys(x: Array, by: Any, axis: Any) -> tuple[int, str, list[NDArray[Any]]]:
+def _parse_keys(x: Array, by: Any, axis: Any) -> tuple[int, str, list[NDArray[Any]]]:
     """Return the axis, the name of the groups, and the arrays whose combinations make them."""
     names, given = names_of(x._dims), set() if axis is None else {parse_axis(axis, x._dims)}
     parts = by if isinstance(by, list | tuple) else [by]
@@ -99,7 +97,7 @@ def _keys(x: Array, by: Any, axis: Any) -> tuple[int, str, list[NDArray[Any]]]:
         if len(given.union(axes)) > 1:
             raise InputError(f"groupby_reduce groups one axis, and {by!r} is along another.")
         return axes[0], "_".join(short_names), list(keys)
-    if (labels := _labels(by)).ndim != 1:
+    if (labels := _parse_labels(by)).ndim != 1:
         raise InputError(f"groupby_reduce: by needs one axis, not the shape {labels.shape}.")
     named = {names.index(name) for name in getattr(by, "dims", None) or () if name in names}
     fitting = [a for a in given or named or range(x.ndim) if x.shape[a] == len(labels)]
@@ -117,7 +115,7 @@ def _keys(x: Array, by: Any, axis: Any) -> tuple[int, str, list[NDArray[Any]]]:
     return fitting[0], str(getattr(by, "name", None) or "group"), [labels]
 
 
-def _labels(by: Any) -> NDArray[Any]:
+def _parse_labels(by: Any) -> NDArray[Any]:
     """Return the labels, with NaN for each that is missing."""
     if np.ma.is_masked(by):
         return np.where(by.mask, np.nan, by.data.astype(object))
@@ -132,7 +130,7 @@ def _dimension(by: Any) -> Dimension | None:
     return (by._dims if isinstance(by, Array) else dims_of(by))[0]
 
 
-def _factorized(keys: list[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+def _number_groups(keys: list[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """Return the sorted labels that occur, and each position's number among them. NaN gets -1."""
     is_valid = np.all([key == key for key in keys], axis=0)
     try:
@@ -154,7 +152,7 @@ def _factorized(keys: list[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[np.int6
     return np.array(texts, str), codes
 
 
-def _expanded(groups: Node, axis: int, places: NDArray[Any], codes: NDArray[Any]) -> Node:
+def _expand(groups: Node, axis: int, places: NDArray[Any], codes: NDArray[Any]) -> Node:
     """Give each position the value of its group, or NaN if it has none."""
     shape = views.resized(groups.shape, axis, len(codes))
     if len(places):

@@ -37,8 +37,8 @@ def rescale_intensity(image: Any, in_range: Any = "image", out_range: Any = None
     if out_range is None:
         raise InputError("rescale_intensity needs out_range, such as (0, 1) or 'uint8'.")
     node, real = x._node, float_type(x._node)
-    low, high = _ends(node, in_range, "in_range")
-    bottom, top = _ends(node, out_range, "out_range")
+    low, high = _parse_range(node, in_range, "in_range")
+    bottom, top = _parse_range(node, out_range, "out_range")
     dtype = _named_type(node, out_range) if isinstance(out_range, str) else real
     if isinstance(out_range, str) and out_range != "image":
         # As in scikit-image, data that is not negative uses only the upper half of a signed type.
@@ -60,7 +60,7 @@ def downscale_local_mean(image: Any, factors: Any, *, skipna: bool = False) -> A
     sizes = tuple(whole_number(n, "A factor") for n in per_axis(factors, axes, "factors"))
     if min(sizes, default=1) < 1:
         raise InputError(f"factors must be at least 1, not {factors!r:.60}.")
-    dims = tuple(label and label.binned(n) for label, n in zip(x._dims, sizes, strict=True))
+    dims = tuple(dim and dim.binned(n) for dim, n in zip(x._dims, sizes, strict=True))
     if not (skipna and x.dtype.kind == "f"):
         return Array(windows.binned(x._node, sizes), dims, x._meaning)
     is_valid = logic.compare("equal", x._node, x._node)
@@ -92,11 +92,13 @@ def remove_outliers(
             "remove_outliers: threshold cannot be negative. For dark outliers, use which='dark'."
         )
     x = asarray(x)
-    result = elementwise(partial(_replaced, which), x, median_filter(x, size, axes=axes), threshold)
+    result = elementwise(
+        partial(_replace_outliers, which), x, median_filter(x, size, axes=axes), threshold
+    )
     return result._described(result._dims, x._meaning)
 
 
-def _replaced(which: str, x: Node, median: Node, threshold: Node) -> Node:
+def _replace_outliers(which: str, x: Node, median: Node, threshold: Node) -> Node:
     above = median if which == "dark" else logic.maximum(x, median)
     below = median if which == "bright" else logic.minimum(x, median)
     is_far = logic.compare("greater", rise(above, below), threshold)
@@ -113,7 +115,7 @@ def _named_type(x: Node, name: str) -> DType:
     return parse_dtype("uint16" if name in _CAMERA_BITS else name)
 
 
-def _ends(x: Node, given: Any, what: str) -> tuple[Node, Node]:
+def _parse_range(x: Node, given: Any, what: str) -> tuple[Node, Node]:
     if not isinstance(given, str):
         return range_ends(given, what)
     if given == "image":

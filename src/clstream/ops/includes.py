@@ -19,12 +19,12 @@ _HEADER = re.compile(r'\s*["<]([^">]+)[">]')
 
 def kernel_lines(source: str | os.PathLike[str]) -> list[Line]:
     if isinstance(source, str) and ("{" in source or "\n" in source):
-        return list(_lines(source, Path("<kernel>"), set()))
+        return list(_expand_lines(source, Path("<kernel>"), set()))
     path = Path(system.expand_home(source))
-    return list(_lines(_read(path), path, set()))
+    return list(_expand_lines(_read(path), path, set()))
 
 
-def _lines(text: str, file: Path, closed: set[Path]) -> Iterator[Line]:
+def _expand_lines(text: str, file: Path, closed: set[Path]) -> Iterator[Line]:
     """Yield each line, with the headers in place. `closed` holds the files that are being included
     now, and those with `#pragma once`."""
     is_once = False
@@ -42,7 +42,7 @@ def _lines(text: str, file: Path, closed: set[Path]) -> Iterator[Line]:
             is_once = True
         elif named := _HEADER.match(line, rest):
             rest = named.end()
-            yield from _header(named[1], file.parent, place, closed)
+            yield from _include_header(named[1], file.parent, place, closed)
         else:
             raise InputError(f'{place}: spell out the header\'s name, as in #include "gain.h".')
         yield Line(place, line[rest:])
@@ -50,13 +50,13 @@ def _lines(text: str, file: Path, closed: set[Path]) -> Iterator[Line]:
         closed.remove(file.resolve())
 
 
-def _header(name: str, folder: Path, place: str, closed: set[Path]) -> Iterator[Line]:
+def _include_header(name: str, folder: Path, place: str, closed: set[Path]) -> Iterator[Line]:
     path = folder / name
     if not path.is_file():
         # It may stand in an #if that is false.
         yield Line(place, f'#error "the header {name} does not exist"')
     elif path.resolve() not in closed:
-        yield from _lines(_read(path), path, closed)
+        yield from _expand_lines(_read(path), path, closed)
 
 
 def _read(path: Path) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from clstream.array import Array
 from clstream.ops.placement import filtered_axes, parse_sizes, parse_taps, placed, placed_taps
 from clstream.ops.registry import operation
-from clstream.ops.weighted import Stage, gaussian_stages, weighted
+from clstream.ops.weighted import WeightedWindow, gaussian_windows, weighted
 
 _register = operation("filters")
 
@@ -32,9 +32,9 @@ def gaussian_filter(
     array([ 6., 24., 40., 24.,  6.], dtype=float32)
     """
     x, along = filtered_axes(input, axes)
-    stages = gaussian_stages(x.shape, along, sigma, order, mode, truncate, radius)
+    chain = gaussian_windows(x.shape, along, sigma, order, mode, truncate, radius)
     attrs = {} if np.any(order) else x._meaning
-    return Array(weighted("gaussian_filter", x._node, stages, cval, skipna), x._dims, attrs)
+    return Array(weighted("gaussian_filter", x._node, chain, cval, skipna), x._dims, attrs)
 
 
 @_register
@@ -57,8 +57,10 @@ def uniform_filter(
     """
     x, along = filtered_axes(input, axes)
     box = placed(x.ndim, along, parse_sizes(size, along, least=0), origin, mode)
-    stages = [Stage(np.ones(line.shape), line, max(line.shape)) for line in box.lines(x.shape)]
-    return Array(weighted("uniform_filter", x._node, stages, cval, skipna), x._dims, x._meaning)
+    chain = [
+        WeightedWindow(np.ones(line.shape), line, max(line.shape)) for line in box.lines(x.shape)
+    ]
+    return Array(weighted("uniform_filter", x._node, chain, cval, skipna), x._dims, x._meaning)
 
 
 @_register
@@ -79,7 +81,7 @@ def correlate(
     array([[12., 21.],
            [34., 43.]], dtype=float32)
     """
-    return _sum_of("correlate", input, weights, axes, mode, cval, origin, skipna)
+    return _apply_weights("correlate", input, weights, axes, mode, cval, origin, skipna)
 
 
 @_register
@@ -98,7 +100,7 @@ def convolve(
     >>> cs.convolve([0, 1, 0], [1, 2, 3]).compute()
     array([1., 2., 3.], dtype=float32)
     """
-    return _sum_of("convolve", input, weights, axes, mode, cval, origin, skipna)
+    return _apply_weights("convolve", input, weights, axes, mode, cval, origin, skipna)
 
 
 @_register
@@ -118,7 +120,7 @@ def correlate1d(
     >>> cs.correlate1d([0, 1, 0], [1, 2, 3]).compute()
     array([3., 2., 1.], dtype=float32)
     """
-    return _sum_of("correlate1d", input, weights, [axis], mode, cval, origin, skipna)
+    return _apply_weights("correlate1d", input, weights, [axis], mode, cval, origin, skipna)
 
 
 @_register
@@ -137,10 +139,10 @@ def convolve1d(
     >>> cs.convolve1d([[0, 1, 0]], [1, 2, 3], axis=1).compute()
     array([[1., 2., 3.]], dtype=float32)
     """
-    return _sum_of("convolve1d", input, weights, [axis], mode, cval, origin, skipna)
+    return _apply_weights("convolve1d", input, weights, [axis], mode, cval, origin, skipna)
 
 
-def _sum_of(
+def _apply_weights(
     name: str, input: Any, weights: Any, axes: Any, mode: Any, cval: Any, origin: Any, skipna: bool
 ) -> Array:
     x, along = filtered_axes(input, axes)
@@ -148,4 +150,4 @@ def _sum_of(
     placement = placed_taps(x.ndim, along, taps, origin, mode)
     if name.startswith("convolve"):
         taps, placement = np.flip(taps), placement.mirrored()
-    return Array(weighted(name, x._node, [Stage(taps, placement)], cval, skipna), x._dims)
+    return Array(weighted(name, x._node, [WeightedWindow(taps, placement)], cval, skipna), x._dims)

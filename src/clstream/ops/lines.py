@@ -54,7 +54,7 @@ def uniform_filter1d(
     >>> cs.uniform_filter1d([[3, 6, 0]], 3).compute()
     array([[4., 3., 2.]], dtype=float32)
     """
-    return uniform_filter(input, skipna=skipna, **_window(size, axis, mode, cval, origin))
+    return uniform_filter(input, skipna=skipna, **_parse_window(size, axis, mode, cval, origin))
 
 
 @_register
@@ -72,7 +72,7 @@ def minimum_filter1d(
     >>> cs.minimum_filter1d([[5, 1, 4, 6]], 3).compute().tolist()
     [[1, 1, 1, 4]]
     """
-    return minimum_filter(input, **_window(size, axis, mode, cval, origin))
+    return minimum_filter(input, **_parse_window(size, axis, mode, cval, origin))
 
 
 @_register
@@ -90,9 +90,9 @@ def maximum_filter1d(
     >>> cs.maximum_filter1d([[5, 1, 4, 6]], 3).compute().tolist()
     [[5, 5, 6, 6]]
     """
-    return maximum_filter(input, **_window(size, axis, mode, cval, origin))
+    return maximum_filter(input, **_parse_window(size, axis, mode, cval, origin))
 
 
-def _window(size: Any, axis: Any, mode: Any, cval: Any, origin: Any) -> dict[str, Any]:
+def _parse_window(size: Any, axis: Any, mode: Any, cval: Any, origin: Any) -> dict[str, Any]:
     sizes = parse_sizes(size, (0,), least=1)
     return {"size": sizes, "axes": [axis], "mode": mode, "cval": cval, "origin": origin}

@@ -40,8 +40,8 @@ def regionprops_table(
     >>> cs.regionprops_table([[7, 7, 0], [0, 0, 2]], properties=["label", "area"]).compute()
     {'label': array([2, 7]), 'area': array([1., 2.])}
     """
-    labels = _labels("regionprops_table", label_image, kinds="iu")
-    names = _property_names(properties, labels.ndim, intensity_image is not None)
+    labels = _parse_labels("regionprops_table", label_image, kinds="iu")
+    names = _parse_properties(properties, labels.ndim, intensity_image is not None)
     sizes = per_axis(1 if spacing is None else spacing, range(labels.ndim), "spacing")
     sizes = [finite_number(size, "Each spacing") for size in sizes]
     if min(sizes) <= 0:
@@ -73,7 +73,10 @@ def find_objects(input: Any, max_label: int = 0) -> list[tuple[slice, ...] | Non
     >>> cs.find_objects([0, 2, 2])
     [None, (slice(1, 3, None),)]
     """
-    labels, last = _labels("find_objects", input, kinds="biu"), whole_number(max_label, "max_label")
+    labels, last = (
+        _parse_labels("find_objects", input, kinds="biu"),
+        whole_number(max_label, "max_label"),
+    )
     node, layout = measured("find_objects", labels._node, None, ["box"])
     rows = np.asarray(Array(node))
     last = last if last > 0 else int(rows["label"].max(initial=0))
@@ -89,7 +92,7 @@ def find_objects(input: Any, max_label: int = 0) -> list[tuple[slice, ...] | Non
     return slices
 
 
-def _labels(name: str, given: Any, kinds: str) -> Array:
+def _parse_labels(name: str, given: Any, kinds: str) -> Array:
     labels = asarray(given)
     if labels.dtype.kind not in kinds:
         raise UnsupportedError(
@@ -101,7 +104,7 @@ def _labels(name: str, given: Any, kinds: str) -> Array:
     return labels
 
 
-def _property_names(properties: Any, ndim: int, has_intensity: bool) -> list[str]:
+def _parse_properties(properties: Any, ndim: int, has_intensity: bool) -> list[str]:
     if not isinstance(properties, list | tuple) or not properties:
         raise InputError(
             f"properties must be a list of names such as ['area'], not {properties!r:.60}."

@@ -23,6 +23,7 @@ from clstream.ops.placement import (
     placed_taps,
 )
 
+ERODE, DILATE = False, True
 _BYTE = np.dtype("u1")
 
 

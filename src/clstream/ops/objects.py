@@ -13,8 +13,8 @@ from clstream.graph.dtypes import BOOL, fitted, parse_dtype
 from clstream.graph.kinds.maps import cast, number
 from clstream.graph.kinds.reductions import filled
 from clstream.graph.nodes import Node
-from clstream.ops.binary import binary_steps
-from clstream.ops.neighbourhood import neighbourhood
+from clstream.ops.binary import erode_and_dilate
+from clstream.ops.neighbourhood import DILATE, neighbourhood
 from clstream.ops.placement import filtered_axes, parse_taps, placed_taps
 from clstream.ops.registry import operation
 from clstream.ops.structures import generate_binary_structure
@@ -76,7 +76,7 @@ def binary_propagation(
     [1, 1, 1, 0, 0, 0]
     """
     window = structure, -1, mask, border_value, origin, axes
-    return binary_steps("binary_propagation", [True], input, *window)
+    return erode_and_dilate("binary_propagation", [DILATE], input, *window)
 
 
 @_register
@@ -93,7 +93,7 @@ def binary_fill_holes(
     x = asarray(input)
     nothing, background = _like(x, filled(x.shape, False, BOOL)), _like(x, _not(x._node))
     window = structure, -1, background, 1, origin, axes
-    return ~binary_steps("binary_fill_holes", [True], nothing, *window)
+    return ~erode_and_dilate("binary_fill_holes", [DILATE], nothing, *window)
 
 
 @_register
@@ -108,8 +108,8 @@ def remove_small_objects(ar: Any, *, max_size: int = 64, connectivity: int = 1) 
     [1, 1, 1, 0, 0, 0, 0, 0]
     """
     name = "remove_small_objects"
-    x = _mask_or_labels(name, ar)
-    return _like(x, _without_small(name, x._node, max_size, connectivity))
+    x = _parse_labels(name, ar)
+    return _like(x, _remove_small(name, x._node, max_size, connectivity))
 
 
 @_register
@@ -123,8 +123,8 @@ def remove_small_holes(ar: Any, *, max_size: int = 64, connectivity: int = 1) ->
     [0, 0, 0, 1, 1, 1, 1, 1]
     """
     name = "remove_small_holes"
-    x = _mask_or_labels(name, ar)
-    return _like(x, _not(_without_small(name, _not(x._node), max_size, connectivity)))
+    x = _parse_labels(name, ar)
+    return _like(x, _not(_remove_small(name, _not(x._node), max_size, connectivity)))
 
 
 @_register
@@ -139,7 +139,7 @@ def clear_border(labels: Any, buffer_size: int = 0, bgval: Any = 0, mask: Any = 
     [0, 0, 0, 2, 2, 0, 0]
     """
     name = "clear_border"
-    x = _mask_or_labels(name, labels)
+    x = _parse_labels(name, labels)
     fill = fitted(bgval, x.dtype, "bgval")
     if not x.size:
         return x
@@ -174,7 +174,7 @@ def relabel_sequential(label_field: Any, offset: int = 1) -> tuple[Array, Array,
     ([0, 1, 1, 3, 2], [0, 7, 9, 42])
     """
     name = "relabel_sequential"
-    x, first = _mask_or_labels(name, label_field), whole_number(offset, "offset")
+    x, first = _parse_labels(name, label_field), whole_number(offset, "offset")
     if first < 1:
         raise InputError(f"{name}: offset must be at least 1, not {first}.")
     node = cast(x._node, np.dtype(np.uint8)) if x.dtype == BOOL else x._node
@@ -186,7 +186,7 @@ def _like(x: Array, node: Node) -> Array:
     return Array(node, x._dims)
 
 
-def _mask_or_labels(name: str, values: Any) -> Array:
+def _parse_labels(name: str, values: Any) -> Array:
     x = asarray(values)
     if x.dtype.kind not in "biu":
         raise UnsupportedError(
@@ -197,7 +197,7 @@ def _mask_or_labels(name: str, values: Any) -> Array:
     return x
 
 
-def _without_small(name: str, x: Node, max_size: Any, connectivity: Any) -> Node:
+def _remove_small(name: str, x: Node, max_size: Any, connectivity: Any) -> Node:
     largest = int(finite_number(max_size, "max_size"))
     structure: NDArray[np.bool] = generate_binary_structure(x.ndim, connectivity)
     if largest < 1 or not x.size:

@@ -8,7 +8,7 @@ import numpy as np
 from clstream.array import Array, as_numpy, asarray
 from clstream.errors import InputError, suggestion
 from clstream.graph.builders import arithmetic, statistics
-from clstream.graph.builders.arguments import parse_axis
+from clstream.graph.builders.arguments import parse_by_axis
 from clstream.graph.dims import without_coordinates
 from clstream.graph.dtypes import fitted
 from clstream.graph.kinds import maps, views
@@ -42,10 +42,12 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
         hint = suggestion(f"{mode!s:.40}", _MODES) or f" Use {', '.join(_MODES)}."
         raise InputError(f"pad has no mode {mode!r:.40}.{hint}")
     if isinstance(pad_width, Mapping):
-        by_axis = {parse_axis(axis, x._dims): width for axis, width in pad_width.items()}
-        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(x.ndim)]
-    widths = _pairs(pad_width, x.ndim, "pad_width")
-    values = _pairs(constant_values, x.ndim, "constant_values")
+        by_axis = parse_by_axis(pad_width, x._dims, "pad_width")
+        pad_width = [
+            _parse_pairs(by_axis.get(axis, 0), 1, "pad_width")[0] for axis in range(x.ndim)
+        ]
+    widths = _parse_pairs(pad_width, x.ndim, "pad_width")
+    values = _parse_pairs(constant_values, x.ndim, "constant_values")
     if any(not isinstance(width, int) or width < 0 for pair in widths for width in pair):
         raise InputError(f"pad_width must hold whole numbers from 0 up, not {pad_width!r:.60}.")
     if mode != "constant" and np.any(values):
@@ -65,13 +67,12 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
     return Array(node, dims, x._meaning)
 
 
-def _pairs(given: Any, ndim: int, what: str) -> list[list[Any]]:
+def _parse_pairs(given: Any, ndim: int, what: str) -> list[list[Any]]:
     try:
         pairs: list[list[Any]] = np.broadcast_to(as_numpy(given, what), (ndim, 2)).tolist()
     except ValueError:
         raise InputError(
-            f"{what} must be a number, a pair, or a pair for each of {ndim} axes, not "
-            f"{given!r:.60}."
+            f"{what} must be a number, a pair, or a pair for each axis, not {given!r:.60}."
         ) from None
     return pairs
 

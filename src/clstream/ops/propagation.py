@@ -22,12 +22,12 @@ _STEPS_A_ROUND = 8
 _not, _or = logic.UFUNCS["logical_not"], logic.UFUNCS["logical_or"]
 
 
-def until_stable(
+def repeat_until_stable(
     name: str, x: Node, mask: Node | None, window: Neighbourhood, border: bool, dilates: bool
 ) -> Node:
     """Repeat the window's extreme on the elements of `x` under `mask`, until none changes."""
     if not dilates:
-        return _not(until_stable(name, _not(x), mask, window, not border, dilates=True))
+        return _not(repeat_until_stable(name, _not(x), mask, window, not border, dilates=True))
     if not x.size or not x.shape:
         return x
     mask = filled(x.shape, True, BOOL) if mask is None else mask
@@ -40,10 +40,10 @@ def until_stable(
         # Such a dilation fills exactly those objects of the mask that its first step reaches.
         reached = window.extreme(name, x, border, greatest=True)
         return _or(x, objects.selected(name, mask, taps, reached, more_than=0))
-    return _round(x, x, mask, 1, name, taps, at.before, border)
+    return _add_round(x, x, mask, 1, name, taps, at.before, border)
 
 
-def _round(
+def _add_round(
     x: Node,
     earlier: Node,
     mask: Node,
@@ -89,7 +89,7 @@ def _next_round(changes: Any, is_new: Any, x: Node, earlier: Node, mask: Node, *
             f"{rest[1]} would never end: its structure has no centre, and the results repeat in a "
             "cycle. Make the centre of the structure true, or give a number of iterations."
         )
-    return _round(x, earlier, mask, *rest)
+    return _add_round(x, earlier, mask, *rest)
 
 
 def _differ(a: Node, b: Node) -> Node:

@@ -44,7 +44,7 @@ def median_filter(
     array([1, 2, 4, 5, 5])
     """
     window = size, footprint, mode, cval, origin, axes
-    return _ranked("median_filter", input, lambda count: count // 2, *window, skipna)
+    return _filter_by_rank("median_filter", input, lambda count: count // 2, *window, skipna)
 
 
 @_register
@@ -73,7 +73,9 @@ def percentile_filter(
     def position(count: int) -> int:
         return min(int(count * share / 100), count - 1)
 
-    return _ranked("percentile_filter", input, position, size, footprint, mode, cval, origin, axes)
+    return _filter_by_rank(
+        "percentile_filter", input, position, size, footprint, mode, cval, origin, axes
+    )
 
 
 @_register
@@ -101,7 +103,9 @@ def rank_filter(
             raise WindowError(f"rank {wanted} is not within a window of {count} elements.")
         return wanted % count
 
-    return _ranked("rank_filter", input, position, size, footprint, mode, cval, origin, axes)
+    return _filter_by_rank(
+        "rank_filter", input, position, size, footprint, mode, cval, origin, axes
+    )
 
 
 @_register
@@ -124,7 +128,7 @@ def minimum_filter(
     """
     x, along = filtered_axes(input, axes)
     window = neighbourhood(x.ndim, along, size, footprint, None, origin, mode)
-    return _extreme("minimum_filter", x, window, cval, skipna, greatest=False)
+    return _filter_extreme("minimum_filter", x, window, cval, skipna, greatest=False)
 
 
 @_register
@@ -147,10 +151,10 @@ def maximum_filter(
     """
     x, along = filtered_axes(input, axes)
     window = neighbourhood(x.ndim, along, size, footprint, None, origin, mode)
-    return _extreme("maximum_filter", x, window, cval, skipna, greatest=True)
+    return _filter_extreme("maximum_filter", x, window, cval, skipna, greatest=True)
 
 
-def _extreme(
+def _filter_extreme(
     name: str, x: Array, window: Neighbourhood, cval: Any, skipna: bool, greatest: bool
 ) -> Array:
     node = x._node
@@ -171,7 +175,7 @@ def _unless_nan(x: Node, values: Node, instead: float) -> Node:
     return maps.cast(logic.where(logic.classify("isnan", x), maps.number(instead), values), x.dtype)
 
 
-def _ranked(
+def _filter_by_rank(
     name: str,
     input: Any,
     position_among: Callable[[int], int],
@@ -197,7 +201,7 @@ def _ranked(
     skips_nan = bool(skipna) and is_float(x._node) and x.ndim > 0
     if position in (0, count - 1) and not skips_nan:
         window = neighbourhood(x.ndim, along, None, chosen, None, origin, mode)
-        return _extreme(name, x, window, cval, skipna=False, greatest=position > 0)
+        return _filter_extreme(name, x, window, cval, skipna=False, greatest=position > 0)
     at = placed_taps(x.ndim, along, chosen, origin, mode)
     taps = chosen.reshape(at.shape)
     node = windows.rank(name, x._node, taps, at.before, at.modes, cval, position, skips_nan)

@@ -44,8 +44,8 @@ def operation(group: str) -> Callable[[_Function], _Function]:
 
     def register(function: _Function) -> _Function:
         if group in _WITH_WINDOWS:
-            function = _minding_channels(_with_known_numbers(function))
-        function = _as_step(_refusing_outputs(function))
+            function = _warn_of_channels(_compute_parameters(function))
+        function = _as_step(_refuse_outputs(function))
         VOCABULARY[function.__name__] = function
         GROUPS[group].append(function.__name__)
         return function
@@ -93,7 +93,7 @@ def check_no_output(name: str, keywords: Mapping[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in keywords.items() if k not in ("output", "out")}
 
 
-def _refusing_outputs(function: _Function) -> _Function:
+def _refuse_outputs(function: _Function) -> _Function:
     if "output" in inspect.signature(function).parameters:
         return function
 
@@ -104,21 +104,21 @@ def _refusing_outputs(function: _Function) -> _Function:
     return cast(_Function, call)
 
 
-def _with_known_numbers(function: _Function) -> _Function:
+def _compute_parameters(function: _Function) -> _Function:
     """Make a filter compute its lazy parameters first, because they decide its halo and its
     kernel."""
 
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
-        given = {k: v if k == "input" else _known(v) for k, v in keywords.items()}
+        given = {k: v if k == "input" else _compute_numbers(v) for k, v in keywords.items()}
         # The first argument is the input, which stays lazy even if it is a single number.
         first = args[:1] if "input" in inspect.signature(function).parameters else ()
-        return function(*first, *map(_known, args[len(first) :]), **given)
+        return function(*first, *map(_compute_numbers, args[len(first) :]), **given)
 
     return cast(_Function, call)
 
 
-def _minding_channels(function: _Function) -> _Function:
+def _warn_of_channels(function: _Function) -> _Function:
     """Make a filter warn if it mixes channels, unless the user has named its axes."""
     signature = inspect.signature(function)
 
@@ -146,9 +146,9 @@ def _minding_channels(function: _Function) -> _Function:
     return cast(_Function, call)
 
 
-def _known(value: Any) -> Any:
+def _compute_numbers(value: Any) -> Any:
     if isinstance(value, list | tuple) and any(isinstance(item, Array) for item in value):
-        return list(map(_known, value))
+        return list(map(_compute_numbers, value))
     return np.asarray(value).item() if isinstance(value, Array) and not value.ndim else value
 
 

@@ -48,7 +48,10 @@ def affine_transform(
     """
     x = asarray(input)
     shape = x.shape if output_shape is None else parse_shape(output_shape)
-    factors, offsets = as_numpy(matrix, "matrix").astype(float), _each(offset, x, "offset")
+    factors, offsets = (
+        as_numpy(matrix, "matrix").astype(float),
+        _parse_per_axis(offset, x, "offset"),
+    )
     ndim = x.ndim
     if factors.shape in ((ndim, ndim + 1), (ndim + 1, ndim + 1)) and len(shape) == ndim:
         if len(factors) > ndim and factors[-1].tolist() != [0] * ndim + [1]:
@@ -67,7 +70,7 @@ def affine_transform(
             f"affine_transform: a matrix of shape {factors.shape} does not lead from {len(shape)} "
             f"axes to {ndim}. It needs a row for each axis of the input."
         )
-    return _transformed("affine_transform", x, rows, shape, Spline.of(order, mode, cval, prefilter))
+    return _resample("affine_transform", x, rows, shape, Spline.of(order, mode, cval, prefilter))
 
 
 @_register
@@ -87,8 +90,8 @@ def shift(
     array([0., 3., 6.], dtype=float32)
     """
     x = asarray(input)
-    rows = _diagonal([(1, -distance, 0) for distance in _each(shift, x, "shift")])
-    return _transformed("shift", x, rows, x.shape, Spline.of(order, mode, cval, prefilter))
+    rows = _diagonal([(1, -distance, 0) for distance in _parse_per_axis(shift, x, "shift")])
+    return _resample("shift", x, rows, x.shape, Spline.of(order, mode, cval, prefilter))
 
 
 @_register
@@ -109,7 +112,7 @@ def zoom(
     array([0., 2., 4., 6.], dtype=float32)
     """
     x, spline = asarray(input), Spline.of(order, mode, cval, prefilter)
-    factors = _each(zoom, x, "zoom")
+    factors = _parse_per_axis(zoom, x, "zoom")
     if max(map(abs, factors), default=0) > FARTHEST:
         raise InputError(f"zoom: a factor must be below 2**60, not {zoom!r:.60}.")
     shape = parse_shape([round(length * f) for length, f in zip(x.shape, factors, strict=True)])
@@ -123,7 +126,7 @@ def zoom(
     elif spline.mode in ("constant", "wrap"):
         # No position is outside, although the last one may be rounded past the edge.
         spline = replace(spline, mode="mirror")
-    result = _transformed("zoom", x, rows, shape, spline)
+    result = _resample("zoom", x, rows, shape, spline)
     dims = tuple(
         replace(new, origin=old.position(edge * (step - 1))) if new and old else new
         for old, new, step in zip(x._dims, result._dims, steps, strict=True)
@@ -162,7 +165,7 @@ def rotate(
         factors = tuple({plane[0]: a, plane[1]: b}.get(along, 0.0) for along in range(x.ndim))
         rows[axis] = Row(factors, (x.shape[axis] - 1) / 2 - (a * centre[0] + b * centre[1]))
     spline = Spline.of(order, mode, cval, prefilter)
-    return _transformed("rotate", x, rows, tuple(shape), spline, plane)
+    return _resample("rotate", x, rows, tuple(shape), spline, plane)
 
 
 def _direction(degrees: float) -> tuple[float, float]:
@@ -206,11 +209,11 @@ def map_coordinates(
         return warp(held, outside, positions, spline.order, spline.padding, spline.mode)
 
     dims = broadcast_dims([(array.shape, array._dims) for array in arrays], shape)
-    node = _of_nothing(name, x, shape, spline) or spline.sampled(x._node, range(x.ndim), sample)
+    node = _empty_result(name, x, shape, spline) or spline.sampled(x._node, range(x.ndim), sample)
     return Array(node, dims, x._meaning)
 
 
-def _each(given: Any, x: Array, what: str) -> list[float]:
+def _parse_per_axis(given: Any, x: Array, what: str) -> list[float]:
     given = np.asarray(given).tolist() if isinstance(given, Array) else given
     values = given if is_sequence(given) else [given] * x.ndim
     if len(values) != x.ndim:
@@ -229,7 +232,7 @@ def _diagonal(entries: Sequence[tuple[float, float, float]]) -> list[Row]:
     ]
 
 
-def _of_nothing(name: str, x: Array, shape: Shape, spline: Spline) -> Node | None:
+def _empty_result(name: str, x: Array, shape: Shape, spline: Spline) -> Node | None:
     """Return the result if it is empty. Otherwise refuse an input that is empty."""
     if not x.ndim or not shape:
         raise InputError(f"{name} needs an input and a result with at least one axis.")
@@ -240,7 +243,7 @@ def _of_nothing(name: str, x: Array, shape: Shape, spline: Spline) -> Node | Non
     return None
 
 
-def _transformed(
+def _resample(
     name: str,
     x: Array,
     rows: Sequence[Row],
@@ -250,7 +253,7 @@ def _transformed(
 ) -> Array:
     """Sample at the positions that `rows` give. Axes other than those `along` are only copied."""
     dims = _moved_dims(x._dims, rows, x.shape, shape)
-    if empty := _of_nothing(name, x, shape, spline):
+    if empty := _empty_result(name, x, shape, spline):
         return Array(empty, dims)
     for row in rows:
         terms = (abs(f) * (n + abs(row.before)) for f, n in zip(row.factors, shape, strict=True))

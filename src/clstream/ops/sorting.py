@@ -22,7 +22,7 @@ def sort(
     >>> cs.sort([[3, 1], [2, 4]], axis=0).compute().tolist()
     [[2, 1], [3, 4]]
     """
-    return _sorted(a, axis, kind, gives_order=False)
+    return _sort(a, axis, kind, gives_order=False)
 
 
 @_register
@@ -35,7 +35,7 @@ def argsort(
     >>> cs.argsort([7, 2, 7, 1]).compute().tolist()
     [3, 1, 0, 2]
     """
-    return _sorted(a, axis, kind, gives_order=True)
+    return _sort(a, axis, kind, gives_order=True)
 
 
 @_register
@@ -65,7 +65,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int | str | None = -1) -> Arra
     return Array(node, broadcast_dims(operands, node.shape), x._meaning)
 
 
-def _sorted(a: Any, axis: Any, kind: Any, gives_order: bool) -> Array:
+def _sort(a: Any, axis: Any, kind: Any, gives_order: bool) -> Array:
     if kind not in _KINDS:
         raise InputError(f"kind must be one of {', '.join(map(str, _KINDS))}, not {kind!r:.40}.")
     x, along = along_axis(a, axis)

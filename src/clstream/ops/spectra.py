@@ -118,7 +118,7 @@ def fourier_gaussian(input: Any, sigma: Any, n: int = -1, axis: Any = -1) -> Arr
     >>> cs.fourier_gaussian([1, 1, 1], 0.5, n=4).compute().round(2)
     array([1.  , 0.73, 0.29], dtype=float32)
     """
-    return _filtered("fourier_gaussian", input, sigma, "sigma", n, axis)
+    return _filter_spectrum("fourier_gaussian", input, sigma, "sigma", n, axis)
 
 
 @_register
@@ -128,7 +128,7 @@ def fourier_uniform(input: Any, size: Any, n: int = -1, axis: Any = -1) -> Array
     >>> cs.fourier_uniform([1, 1, 1], 2, n=4).compute().round(2)
     array([1.  , 0.64, 0.  ], dtype=float32)
     """
-    return _filtered("fourier_uniform", input, size, "size", n, axis)
+    return _filter_spectrum("fourier_uniform", input, size, "size", n, axis)
 
 
 @_register
@@ -139,10 +139,10 @@ def fourier_shift(input: Any, shift: Any, n: int = -1, axis: Any = -1) -> Array:
     >>> cs.fourier_shift([1, 1], 1, n=4).compute().round(2).tolist()
     [(1+0j), -1j]
     """
-    return _filtered("fourier_shift", input, shift, "shift", n, axis)
+    return _filter_spectrum("fourier_shift", input, shift, "shift", n, axis)
 
 
-def _filtered(name: str, input: Any, given: Any, what: str, n: Any, axis: Any) -> Array:
+def _filter_spectrum(name: str, input: Any, given: Any, what: str, n: Any, axis: Any) -> Array:
     x = asarray(input)
     real_axis, real_length = parse_axis(axis, x._dims), whole_number(n, "n")
     if not real_length:

@@ -90,7 +90,7 @@ def spline_filter(input: Any, order: int = 3, *, mode: str = "mirror") -> Array:
     array([-3.,  6., -3.], dtype=float32)
     """
     x = asarray(input)
-    return _filtered(x, range(x.ndim), Spline.of(order, mode))
+    return _filter_axes(x, range(x.ndim), Spline.of(order, mode))
 
 
 @_register
@@ -101,10 +101,10 @@ def spline_filter1d(input: Any, order: int = 3, axis: Any = -1, *, mode: str = "
     array([[-3.,  6., -3.]], dtype=float32)
     """
     x = asarray(input)
-    return _filtered(x, [parse_axis(axis, x._dims)], Spline.of(order, mode))
+    return _filter_axes(x, [parse_axis(axis, x._dims)], Spline.of(order, mode))
 
 
-def _filtered(x: Array, axes: Sequence[int], spline: Spline) -> Array:
+def _filter_axes(x: Array, axes: Sequence[int], spline: Spline) -> Array:
     def of_part(part: Node) -> Node:
         part = splines.counting(part) if spline.prefilter and axes else part
         return splines.coefficients(part, tuple(axes), spline.order, spline.mode)

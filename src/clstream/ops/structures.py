@@ -63,7 +63,7 @@ def disk(radius: int, dtype: Any = "uint8") -> NDArray[Any]:
     >>> cs.disk(1).tolist()
     [[0, 1, 0], [1, 1, 1], [0, 1, 0]]
     """
-    return _round(radius, 2).astype(parse_dtype(dtype))
+    return _round_footprint(radius, 2).astype(parse_dtype(dtype))
 
 
 @_register
@@ -74,10 +74,10 @@ def ball(radius: int, dtype: Any = "uint8") -> NDArray[Any]:
     >>> cs.ball(2).shape
     (5, 5, 5)
     """
-    return _round(radius, 3).astype(parse_dtype(dtype))
+    return _round_footprint(radius, 3).astype(parse_dtype(dtype))
 
 
-def _round(radius: Any, ndim: int) -> NDArray[np.bool]:
+def _round_footprint(radius: Any, ndim: int) -> NDArray[np.bool]:
     reach = whole_number(radius, "radius")
     if reach < 0:
         raise WindowError(f"radius cannot be negative, but it is {radius}.")

@@ -41,7 +41,7 @@ def threshold_otsu(
             return histograms.otsu(x, bins)
         return thresholds.from_histogram(method, x, axes, bins)
 
-    return _reduced(method.name, build, image, axis, keepdims)
+    return _find_thresholds(method.name, build, image, axis, keepdims)
 
 
 @_register
@@ -107,7 +107,7 @@ def threshold_li(
             Method(name, splitting.li, (step,), is_whole=False), x, 1, axis, keepdims
         )
     build = partial(thresholds.li_in_rounds, tolerance=step, guess=guess)
-    return _reduced(name, build, x, axis, keepdims)
+    return _find_thresholds(name, build, x, axis, keepdims)
 
 
 @_register
@@ -141,7 +141,7 @@ def threshold_local(
         # Integers are quicker to sort, but cval may be a fraction.
         real = float_type(x._node)
         local = median_filter(
-            x.astype(real) if "constant" in mode else x, sizes, mode=mode, cval=cval
+            x.astype(real) if "constant" in str(mode) else x, sizes, mode=mode, cval=cval
         )
         local = local.astype(real)
     else:
@@ -155,10 +155,10 @@ def threshold_local(
 
 def _from_histogram(method: Method, image: Any, nbins: Any, axis: Any, keepdims: bool) -> Array:
     build = partial(thresholds.from_histogram, method, bins=bin_count(nbins))
-    return _reduced(method.name, build, image, axis, keepdims)
+    return _find_thresholds(method.name, build, image, axis, keepdims)
 
 
-def _reduced(
+def _find_thresholds(
     name: str, build: Callable[[Node, Shape], Node], image: Any, axis: Any, keepdims: bool
 ) -> Array:
     x = asarray(image)

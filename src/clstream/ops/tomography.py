@@ -47,7 +47,7 @@ def iradon(
     if x.ndim < 2 or not all(x.shape[-2:]):
         raise InputError(f"iradon needs (detector, angle) as the last two axes, not {x.shape}.")
     *others, width, count = x.shape
-    angles = _angles(theta, count)
+    angles = _parse_angles(theta, count)
     if not isinstance(filter_name, str | None) or filter_name not in _FILTERS:
         raise InputError(f"iradon: filter_name must be one of {_FILTERS}, not {filter_name!r:.40}.")
     if not isinstance(interpolation, str) or interpolation not in _ORDERS:
@@ -70,7 +70,9 @@ def iradon(
     margin = order // 2
     start = width // 2 - reach // 2 - margin
     span = range(start, start + reach + 2 * margin)
-    filtered = _filtered(moveaxis(x._node, x.ndim - 1, x.ndim - 2), span, reach, filter_name, order)
+    filtered = _filter_projections(
+        moveaxis(x._node, x.ndim - 1, x.ndim - 2), span, reach, filter_name, order
+    )
     position = operand(width // 2 if center is None else center)._node
     if position.shape or position.dtype.kind == "c":
         raise InputError(f"iradon: center must be one real number, not {center!r:.60}.")
@@ -93,7 +95,7 @@ def iradon(
     return Array(cautioned(node, cautions * int(is_narrow)), dims)
 
 
-def _angles(theta: Any, count: int) -> NDArray[Any]:
+def _parse_angles(theta: Any, count: int) -> NDArray[Any]:
     if theta is None:
         return np.arange(count) * (180 / count)
     angles = as_numpy(theta, "theta").astype(float)
@@ -120,7 +122,9 @@ def _centre(position: NDArray[Any], width: int, start: int) -> float:
     return float(position) - start
 
 
-def _filtered(x: Node, span: range, reach: int, filter_name: str | None, order: int) -> Node:
+def _filter_projections(
+    x: Node, span: range, reach: int, filter_name: str | None, order: int
+) -> Node:
     """Return the `span` of each filtered projection, as the coefficients of a spline."""
     count, width = x.shape[-2:]
     lags = range(span.start - width + 1, span.stop)

@@ -39,16 +39,16 @@ _EXAMPLES = {
 }
 
 
-def _along_one(kind: str) -> None:
+def _define_for_one_axis(kind: str) -> None:
     def function(x: Any, n: int | None = None, axis: Any = -1, norm: str | None = None) -> Array:
-        return _transformed(kind, kind, x, None if n is None else [n], [axis], norm)
+        return _transform_axes(kind, kind, x, None if n is None else [n], [axis], norm)
 
     _register(function, kind, "", "one axis, cut or padded with zeros to `n`")
 
 
-def _along_several(kind: str, suffix: str, default: Any, along: str) -> None:
+def _define_for_axes(kind: str, suffix: str, default: Any, along: str) -> None:
     def function(x: Any, s: Any = None, axes: Any = default, norm: str | None = None) -> Array:
-        return _transformed(kind + suffix, kind, x, s, axes, norm)
+        return _transform_axes(kind + suffix, kind, x, s, axes, norm)
 
     _register(function, kind, suffix, f"{along}, cut or padded with zeros to `s`")
 
@@ -64,14 +64,14 @@ def _register(function: Callable[..., Array], kind: str, suffix: str, along: str
 
 
 for _kind in _MEANINGS:
-    _along_one(_kind)
-    _along_several(_kind, "2", (-2, -1), "two axes")
-    _along_several(_kind, "n", None, "several axes or all")
+    _define_for_one_axis(_kind)
+    _define_for_axes(_kind, "2", (-2, -1), "two axes")
+    _define_for_axes(_kind, "n", None, "several axes or all")
 
 
-def _transformed(name: str, kind: str, given: Any, s: Any, axes: Any, norm: Any) -> Array:
+def _transform_axes(name: str, kind: str, given: Any, s: Any, axes: Any, norm: Any) -> Array:
     x = asarray(given)
-    lengths = _lengths(name, kind, x, s, axes)
+    lengths = _parse_lengths(name, kind, x, s, axes)
     if not isinstance(norm, str | None) or norm not in _NORMS:
         raise InputError(
             f"{name}: norm must be 'backward', 'ortho' or 'forward', not {norm!r:.40}."
@@ -107,7 +107,7 @@ def _transformed(name: str, kind: str, given: Any, s: Any, axes: Any, norm: Any)
     return Array(node, dims)
 
 
-def _lengths(name: str, kind: str, x: Array, s: Any, axes: Any) -> dict[int, int]:
+def _parse_lengths(name: str, kind: str, x: Array, s: Any, axes: Any) -> dict[int, int]:
     """Return the length of the transform along each axis."""
     given = [] if s is None else list(s) if is_sequence(s) else [s]
     along = parse_axes(range(-len(given), 0) if axes is None and given else axes, x._dims)
@@ -172,7 +172,7 @@ def fftshift(x: Any, axes: Any = None) -> Array:
     >>> cs.fft.fftshift([0, 1, 2, -2, -1]).compute().tolist()
     [-2, -1, 0, 1, 2]
     """
-    return _shifted(asarray(x), axes, 1)
+    return _shift(asarray(x), axes, 1)
 
 
 @spectral
@@ -182,9 +182,9 @@ def ifftshift(x: Any, axes: Any = None) -> Array:
     >>> cs.fft.ifftshift([-2, -1, 0, 1, 2]).compute().tolist()
     [0, 1, 2, -2, -1]
     """
-    return _shifted(asarray(x), axes, -1)
+    return _shift(asarray(x), axes, -1)
 
 
-def _shifted(x: Array, axes: Any, sign: int) -> Array:
+def _shift(x: Array, axes: Any, sign: int) -> Array:
     along = parse_axes(axes, x._dims)
     return roll(x, [sign * (x.shape[axis] // 2) for axis in along], along)

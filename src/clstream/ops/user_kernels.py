@@ -9,7 +9,7 @@ import numpy as np
 
 from clstream.array import Array, as_numpy, asarray
 from clstream.errors import InputError, UnsupportedError, suggestion
-from clstream.graph.builders.arguments import is_sequence, parse_shape, whole_number
+from clstream.graph.builders.arguments import as_list, is_sequence, parse_shape, whole_number
 from clstream.graph.dims import Dimension, broadcast_dims
 from clstream.graph.dtypes import BOOL, FLOAT64, fitted, is_float
 from clstream.graph.kinds import maps, views
@@ -39,16 +39,16 @@ class Kernel:
         return f"<kernel {self._usage}>"
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Array:
-        return recorded(f"{self.signature.name}({{all}})")(self._applied)(*arrays, **named)
+        return recorded(f"{self.signature.name}({{all}})")(self._apply)(*arrays, **named)
 
-    def _applied(self, /, *arrays: Any, **named: Any) -> Array:
-        values = self._bound(arrays, named)
+    def _apply(self, /, *arrays: Any, **named: Any) -> Array:
+        values = self._bind(arrays, named)
         given = [p for p in self.signature.given if p.name in values]
-        arguments = {p.name: self._converted(values[p.name], p) for p in given}
+        arguments = {p.name: self._convert(values[p.name], p) for p in given}
         tiled = {p.name: arguments[p.name] for p in given if p.role == "array"}
         if self.cores:
             lengths = {name: values[name] for name in self._lengths if name in values}
-            return self._on_cores(self.cores, arguments, tiled, lengths)
+            return self._apply_to_cores(self.cores, arguments, tiled, lengths)
         shape = maps.broadcast_shape(self.signature.name, [x._node for x in tiled.values()])
         if not shape:
             raise InputError(f"{self._usage} needs an array with at least one axis.")
@@ -65,7 +65,7 @@ class Kernel:
         node = self._node(shape, inputs, halo=halo, modes=modes)
         return Array(node, broadcast_dims([(x.shape, x._dims) for x in tiled.values()], shape))
 
-    def _on_cores(
+    def _apply_to_cores(
         self, cores: Cores, arguments: dict[str, Array], tiled: dict[str, Array], lengths: Any
     ) -> Array:
         """Apply a kernel that has a signature. The axes before the core axes broadcast, and a
@@ -85,7 +85,7 @@ class Kernel:
                 nodes[name], (*loop, *map(sizes.__getitem__, axes)) or (1,)
             )
         for p in (p for p in self.signature.given if p.name in self._lengths):
-            nodes[p.name] = self._converted(sizes[p.name], p)._node
+            nodes[p.name] = self._convert(sizes[p.name], p)._node
         node = self._node(
             parse_shape((*loop, *(sizes[axis] for axis in cores.output))),
             [nodes[p.name] for p in self.signature.given],
@@ -118,7 +118,7 @@ class Kernel:
         shown = [f"{p.name}=..." if p.role == "scalar" else p.name for p in given]
         return f"{self.signature.name}({', '.join(shown)})"
 
-    def _bound(self, arrays: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    def _bind(self, arrays: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
         names = [p.name for p in self.signature.given]
         pointers = [p.name for p in self.signature.given if p.role != "scalar"]
         if len(arrays) > len(pointers):
@@ -138,7 +138,7 @@ class Kernel:
             raise UnsupportedError(f"{self._usage} is missing {', '.join(missing)}.")
         return values
 
-    def _converted(self, value: Any, parameter: Parameter) -> Array:
+    def _convert(self, value: Any, parameter: Parameter) -> Array:
         what, dtype = f"Argument '{parameter.name}' of {self.signature.name}", parameter.dtype
         is_number = isinstance(value, int | float | np.generic)
         if is_number or (parameter.role == "scalar" and not hasattr(value, "shape")):
@@ -152,7 +152,7 @@ class Kernel:
             )
         if parameter.role == "table" and not (x.ndim and x.size):
             raise UnsupportedError(f"{what} is a table, so it needs an axis and an element.")
-        if _loses(x._node, parameter):
+        if _loses_values(x._node, parameter):
             raise UnsupportedError(
                 f"{what} is declared {dtype}, but was given {x.dtype}. If the loss is meant, "
                 f"write astype(x, '{dtype}')."
@@ -160,7 +160,7 @@ class Kernel:
         return x.astype(dtype)
 
 
-def _loses(x: Node, parameter: Parameter) -> bool:
+def _loses_values(x: Node, parameter: Parameter) -> bool:
     if parameter.dtype.kind != "f":
         return is_float(x)
     return bool(x.shape) and x.dtype == FLOAT64 != parameter.dtype
@@ -209,7 +209,7 @@ def kernel(
 
 
 def _parse_halo(halo: Any) -> int | Shape:
-    reaches = [whole_number(n, "halo") for n in (halo if is_sequence(halo) else [halo])]
+    reaches = [whole_number(n, "halo") for n in as_list(halo)]
     if any(reach < 0 for reach in reaches):
         raise InputError(f"halo cannot be negative, but it is {halo!r:.60}.")
     check_length(2 * max(reaches, default=0) + 1)

@@ -31,26 +31,28 @@ _NO_SIGMA = 1e-15
 _HIGHEST_ORDER = 32
 
 
-class Stage(NamedTuple):
-    """A stage is one weighted window of a chain."""
+class WeightedWindow(NamedTuple):
+    """This is one window of a chain. Its weighted sum is divided by `divisor`."""
 
     weights: NDArray[Any]
     placement: Placement
     divisor: int = 1
 
 
-def line(ndim: int, axis: int, weights: Any, mode: Any) -> Stage:
-    return Stage(np.asarray(weights), placed(ndim, [axis], [len(weights)], 0, mode))
+def line(ndim: int, axis: int, weights: Any, mode: Any) -> WeightedWindow:
+    return WeightedWindow(np.asarray(weights), placed(ndim, [axis], [len(weights)], 0, mode))
 
 
-def weighted(name: str, x: Node, stages: Sequence[Stage], cval: Any, skipna: bool = False) -> Node:
+def weighted(
+    name: str, x: Node, chain: Sequence[WeightedWindow], cval: Any, skipna: bool = False
+) -> Node:
     if is_complex(x) and not skipna and not cval:
-        return by_parts(lambda part: weighted(name, part, stages, cval), x)
+        return by_parts(lambda part: weighted(name, part, chain, cval), x)
     refuse_complex(f"With skipna or a cval, {name}", [x])
     if skipna:
-        return _over_finite(name, x, stages, cval)
+        return _filter_finite(name, x, chain, cval)
     dtype = float_type(x)
-    for weights, placement, divisor in stages:
+    for weights, placement, divisor in chain:
         fitted(np.abs(weights.astype(FLOAT64)).max(), dtype, "A weight")
         if not weights.astype(dtype).any():
             x = filled(x.shape, 0, dtype)
@@ -63,29 +65,29 @@ def weighted(name: str, x: Node, stages: Sequence[Stage], cval: Any, skipna: boo
     return cast(x, dtype)
 
 
-def _over_finite(name: str, x: Node, stages: Sequence[Stage], cval: Any) -> Node:
+def _filter_finite(name: str, x: Node, chain: Sequence[WeightedWindow], cval: Any) -> Node:
     """Filter the finite elements, and divide by the share of the weight that they carry."""
-    if any((stage.weights < 0).any() or not stage.weights.any() for stage in stages):
+    if any((window.weights < 0).any() or not window.weights.any() for window in chain):
         raise WindowError(
             f"{name}: skipna averages, so it takes no derivative, and its weights must not be "
             "negative or all zero."
         )
     edge_counts = bool(np.isfinite(fitted(cval, float_type(x), "cval")))
     if not is_float(x) and edge_counts:
-        return weighted(name, x, stages, cval)
+        return weighted(name, x, chain, cval)
     finite = logic.classify("isfinite", x)
-    total = weighted(name, logic.where(finite, x, number(0)), stages, cval if edge_counts else 0)
-    share = weighted(name, cast(finite, float_type(x)), stages, int(edge_counts))
+    total = weighted(name, logic.where(finite, x, number(0)), chain, cval if edge_counts else 0)
+    share = weighted(name, cast(finite, float_type(x)), chain, int(edge_counts))
     average = arithmetic.divide(total, share)
-    gain = float(np.prod([stage.weights.sum(dtype=FLOAT64) / stage.divisor for stage in stages]))
+    gain = float(np.prod([window.weights.sum(dtype=FLOAT64) / window.divisor for window in chain]))
     if abs(gain - 1) > 1e-14:
         average = arithmetic.multiply(average, number(gain))
     return logic.where(logic.classify("isnan", x), number(np.nan), average)
 
 
-def gaussian_stages(
+def gaussian_windows(
     shape: Shape, axes: Shape, sigma: Any, order: Any, mode: Any, truncate: Any, radius: Any
-) -> list[Stage]:
+) -> list[WeightedWindow]:
     sigmas = [finite_number(value, "sigma") for value in per_axis(sigma, axes, "sigma")]
     orders = [whole_number(value, "order") for value in per_axis(order, axes, "order")]
     radii = per_axis(radius, axes, "radius")
@@ -94,18 +96,18 @@ def gaussian_stages(
         raise WindowError("sigma and truncate cannot be negative. A sigma of 0 skips its axis.")
     if not all(0 <= n <= _HIGHEST_ORDER for n in orders):
         raise WindowError(f"order must be from 0 to {_HIGHEST_ORDER}, not {order!r:.60}.")
-    stages = []
+    chain = []
     for axis, spread, n, given, rule in zip(
         axes, sigmas, orders, radii, parse_modes(mode, axes), strict=True
     ):
         if spread > _NO_SIGMA:
-            weights = _gaussian(spread, n, _radius(given, reach * spread))
+            weights = _gaussian(spread, n, _parse_radius(given, reach * spread))
             if n or (len(weights) > 1 and sees_others(shape[axis], rule)):
-                stages.append(line(len(shape), axis, weights, rule))
-    return stages
+                chain.append(line(len(shape), axis, weights, rule))
+    return chain
 
 
-def _radius(given: Any, reach: float) -> int:
+def _parse_radius(given: Any, reach: float) -> int:
     if given is None:
         check_length(2 * reach - 1)
     radius = int(reach + 0.5) if given is None else whole_number(given, "radius")

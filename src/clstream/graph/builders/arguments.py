@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -40,8 +41,12 @@ def is_sequence(value: Any) -> bool:
     )
 
 
+def as_list(value: Any) -> list[Any]:
+    return list(value) if is_sequence(value) else [value]
+
+
 def parse_shape(shape: Any) -> Shape:
-    lengths = tuple(whole_number(n, "A length") for n in (shape if is_sequence(shape) else [shape]))
+    lengths = tuple(whole_number(n, "A length") for n in as_list(shape))
     if min(lengths, default=0) < 0 or math.prod(lengths) > _MOST_ELEMENTS:
         raise InputError(
             "A shape must have no negative length and at most 2**60 elements, but it is "
@@ -64,10 +69,22 @@ def parse_axes(axes: Any, dims: Dims) -> Shape:
     """Check one axis, or several, which keep their order. None means all axes."""
     if axes is None:
         return tuple(range(len(dims)))
-    parsed = tuple(parse_axis(axis, dims) for axis in (axes if is_sequence(axes) else [axes]))
+    parsed = tuple(parse_axis(axis, dims) for axis in as_list(axes))
     if len(set(parsed)) < len(parsed):
         raise InputError(f"An axis is repeated in {axes!r:.60}.")
     return parsed
+
+
+def parse_by_axis(given: Any, dims: Dims, what: str) -> dict[int, Any]:
+    """Read a mapping from axes, a value for each axis, or one value for all."""
+    if isinstance(given, Mapping):
+        return {parse_axis(axis, dims): value for axis, value in given.items()}
+    values = list(given) if is_sequence(given) else [given] * len(dims)
+    if len(values) != len(dims):
+        raise InputError(
+            f"{what} has {len(values)} values for {len(dims)} axes. Give one, or one for each axis."
+        )
+    return dict(enumerate(values))
 
 
 def _named_axis(name: str, dims: Dims) -> int:

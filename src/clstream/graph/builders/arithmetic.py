@@ -73,16 +73,18 @@ def within(node: Node, ends: list[int], rough: str, exact: Callable[..., Any]) -
     return replace(node, ends=(min(ends), max(ends))) if isinstance(node, Map) else node
 
 
-def _ring(name: str, symbol: str, exact: Callable[[int, int], int], a: Node, b: Node) -> Node:
+def _apply_operator(
+    name: str, symbol: str, exact: Callable[[int, int], int], a: Node, b: Node
+) -> Node:
     code = f"{{0}} {symbol} {{1}}"
     if is_float(a) or is_float(b):
         return _floating(name, code, a, b)
     return _modular(name, code, exact, a, b)
 
 
-add = partial(_ring, "add", "+", operator.add)
-subtract = partial(_ring, "subtract", "-", operator.sub)
-multiply = partial(_ring, "multiply", "*", operator.mul)
+add = partial(_apply_operator, "add", "+", operator.add)
+subtract = partial(_apply_operator, "subtract", "-", operator.sub)
+multiply = partial(_apply_operator, "multiply", "*", operator.mul)
 divide = partial(_floating, "divide", "{0} / {1}")
 
 
@@ -195,7 +197,7 @@ def _divide_exactly(a: NDArray[Any], b: NDArray[Any], name: str) -> Any:
     return np.uint64(both[name == "remainder"] % 2**64)
 
 
-def _integers(name: str, *operands: Node) -> None:
+def _refuse_floats(name: str, *operands: Node) -> None:
     if any(map(is_float, operands)):
         raise UnsupportedError(
             f"{name} takes integers or booleans, not floats. Comparisons need their own brackets, "
@@ -207,7 +209,7 @@ _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 
 
 def _bitwise(name: str, symbol: str, a: Node, b: Node) -> Node:
-    _integers(f"'{symbol}'", a, b)
+    _refuse_floats(f"'{symbol}'", a, b)
     typed = [n for n in (a, b) if not isinstance(n, Number)]
     dtype = common_type(a, b)
     if typed and typed[0].dtype != BOOL and np.can_cast(dtype, typed[0].dtype):
@@ -221,12 +223,12 @@ def _bitwise(name: str, symbol: str, a: Node, b: Node) -> Node:
 
 
 def invert(x: Node) -> Node:
-    _integers("'~'", x)
+    _refuse_floats("'~'", x)
     return mapped("invert", "!{0}" if x.dtype == BOOL else "~{0}", np.invert, [x], x.dtype, x.dtype)
 
 
 def left_shift(x: Node, bits: Node) -> Node:
-    _integers("'<<'", x, bits)
+    _refuse_floats("'<<'", x, bits)
     dtype = narrowest(*(end << min(max(bounds(bits)[1], 0), 64) for end in bounds(x)))
     code = "{1} < 64 ? {0} << {1} : 0"
     node = mapped("left_shift", code, np.left_shift, [x, bits], UINT64, dtype)
@@ -240,7 +242,7 @@ def _shifted(value: int, bits: int) -> int:
 
 
 def right_shift(x: Node, bits: Node) -> Node:
-    _integers("'>>'", x, bits)
+    _refuse_floats("'>>'", x, bits)
     dtype = holding(*bounds(x)) or UINT64
     work = INT64 if dtype.kind == "i" else UINT64
     code = "(ulong){1} < 64 ? {0} >> {1} : " + ("{0} >> 63" if dtype.kind == "i" else "0")

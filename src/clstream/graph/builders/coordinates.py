@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from clstream.errors import CoordinateError, InputError, UnsupportedError
 from clstream.graph import calendars
-from clstream.graph.builders.arguments import finite_number, is_sequence, parse_axis
+from clstream.graph.builders.arguments import finite_number, parse_axis, parse_by_axis
 from clstream.graph.dims import UNNAMED, Dimension, Dims, names_of
 from clstream.graph.regions import Shape
 
@@ -74,13 +74,7 @@ def described(
 
 
 def _by_axis(given: Any, dims: Dims, what: str) -> dict[int, Any]:
-    """Read a mapping from axes, a value for each axis, or one value for all."""
-    if given is None or isinstance(given, Mapping):
-        return {parse_axis(axis, dims): value for axis, value in (given or {}).items()}
-    values = list(given) if is_sequence(given) else [given] * len(dims)
-    if len(values) != len(dims):
-        raise InputError(f"{what} has {len(values)} values for {len(dims)} axes.")
-    return dict(enumerate(values))
+    return {} if given is None else parse_by_axis(given, dims, what)
 
 
 def located(dim: Dimension, label: Any) -> Any:

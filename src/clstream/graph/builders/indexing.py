@@ -18,7 +18,7 @@ class _IndexKindError(UnsupportedError, IndexingError):
 
 
 def indexed(x: Node, dims: Dims, index: tuple[Any, ...]) -> tuple[Node, Dims]:
-    items = [_parsed(item) for item in index]
+    items = [_parse_item(item) for item in index]
     if sum(isinstance(item, np.ndarray) for item in items) > 1:
         raise _IndexKindError(
             "Only one axis can be picked by a list at a time. Write x[rows][:, columns]."
@@ -27,7 +27,7 @@ def indexed(x: Node, dims: Dims, index: tuple[Any, ...]) -> tuple[Node, Dims]:
     picks: dict[int, Indices] = {}
     shape: list[int] = []
     kept: list[Dimension | None] = []
-    for item in _spelled_out(items, x):
+    for item in _expand_ellipsis(items, x):
         if item is None:
             shape.append(1)
             kept.append(None)
@@ -38,7 +38,11 @@ def indexed(x: Node, dims: Dims, index: tuple[Any, ...]) -> tuple[Node, Dims]:
             _check_range(item, axis, length)
             links.append(Link(None, length, low=item % length, high=item % length))
             continue
-        chosen = _span(item, length) if isinstance(item, slice) else _positions(item, axis, length)
+        chosen = (
+            _parse_slice(item, length)
+            if isinstance(item, slice)
+            else _parse_positions(item, axis, length)
+        )
         if not isinstance(chosen, range) or chosen != range(length):
             picks[len(shape)] = chosen
             dim = dim and dim.picked(chosen)
@@ -56,7 +60,7 @@ def indexed(x: Node, dims: Dims, index: tuple[Any, ...]) -> tuple[Node, Dims]:
     return x, tuple(kept)
 
 
-def _parsed(item: Any) -> Any:
+def _parse_item(item: Any) -> Any:
     if item is None or item is ... or isinstance(item, slice):
         return item
     if isinstance(item, int) and not isinstance(item, bool):
@@ -83,7 +87,7 @@ def _parsed(item: Any) -> Any:
     return values if values.ndim else int(values)
 
 
-def _spelled_out(items: list[Any], x: Node) -> list[Any]:
+def _expand_ellipsis(items: list[Any], x: Node) -> list[Any]:
     """Add a slice for each axis that `...` stands for, or that is left out."""
     dots = [position for position, item in enumerate(items) if item is ...]
     if len(dots) > 1:
@@ -95,7 +99,7 @@ def _spelled_out(items: list[Any], x: Node) -> list[Any]:
     return [*items[:at], *[slice(None)] * (x.ndim - used), *items[at + 1 :]]
 
 
-def _span(item: slice, length: int) -> range:
+def _parse_slice(item: slice, length: int) -> range:
     try:
         span = range(length)[item]
     except TypeError:
@@ -105,7 +109,7 @@ def _span(item: slice, length: int) -> range:
     return span if len(span) > 1 else range(span[0], span[0] + 1) if span else range(0)
 
 
-def _positions(values: NDArray[Any], axis: int, length: int) -> NDArray[np.int64]:
+def _parse_positions(values: NDArray[Any], axis: int, length: int) -> NDArray[np.int64]:
     if values.dtype.kind == "b":
         if len(values) != length:
             raise IndexingError(

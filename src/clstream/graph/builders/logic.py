@@ -40,16 +40,16 @@ _SYMBOLS = {
 
 def compare(name: str, a: Node, b: Node) -> Node:
     """Compare two operands. With an integer array this is exact, even if no type holds both."""
-    symbol, twin = _SYMBOLS[name], getattr(np, name)
+    symbol, on_host = _SYMBOLS[name], getattr(np, name)
     if not a.shape and not b.shape:
-        return host(name, _compare_exactly, a, b, shape=(), dtype=BOOL, given=[twin])
+        return host(name, _compare_exactly, a, b, shape=(), dtype=BOOL, given=[on_host])
     if shared := _exact_type(a, b):
-        return mapped(name, f"{{0}} {symbol} {{1}}", twin, [a, b], shared, BOOL)
+        return mapped(name, f"{{0}} {symbol} {{1}}", on_host, [a, b], shared, BOOL)
     swap = is_float(a) or not a.shape
     x, other = (b, a) if swap else (a, b)
     operands, order = _order(x, other)
     code = f"0 {symbol} ({order})" if swap else f"({order}) {symbol} 0"
-    return mapped(name, code, twin, operands, [n.dtype for n in operands], BOOL)
+    return mapped(name, code, on_host, operands, [n.dtype for n in operands], BOOL)
 
 
 def _exact_type(a: Node, b: Node) -> DType | None:
@@ -81,8 +81,8 @@ def _order(x: Node, other: Node) -> tuple[list[Node], str]:
 
 
 @tagged("_compare_exactly")
-def _compare_exactly(a: NDArray[Any], b: NDArray[Any], twin: Callable[..., Any]) -> Any:
-    return twin(a.astype(object), b.astype(object))
+def _compare_exactly(a: NDArray[Any], b: NDArray[Any], on_host: Callable[..., Any]) -> Any:
+    return on_host(a.astype(object), b.astype(object))
 
 
 @tagged("_nearest_below")

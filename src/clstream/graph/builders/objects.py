@@ -73,7 +73,7 @@ def numbered_within(x: Node, dtype: DType) -> Node:
         return checked(mapped(x.name, "{0}", np.asarray, [x], x.dtype, x.dtype), check)
     return late(
         x.name,
-        _checked,
+        _check_labels,
         awaited=[x.inputs[1]],
         guess=[1],
         inputs=[x],
@@ -134,7 +134,7 @@ def _paint(
 
 
 @tagged("labels that fit a type")
-def _checked(count: NDArray[Any], labels: Node, dtype: DType) -> Node:
+def _check_labels(count: NDArray[Any], labels: Node, dtype: DType) -> Node:
     _check_count(labels.name, int(count), dtype)
     return labels
 

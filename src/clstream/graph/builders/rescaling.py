@@ -28,9 +28,9 @@ def rescaled(x: Node, old: Range, new: Range, dtype: DType) -> Node:
     bottom = logic.where(is_empty, logic.clip(low, bottom, top), bottom)
     span = logic.where(is_empty, number(1), rise(high, low))
     share = unchecked(arithmetic.divide(rise(logic.clip(x, low, high), low), span), "rounded")
-    share = _guarded(share, old, _share_in_halves)
+    share = _guard_overflow(share, old, _share_in_halves)
     extent = host("extent", _extent, bottom, top, shape=(), dtype=real)
-    scaled = _guarded(
+    scaled = _guard_overflow(
         arithmetic.add(arithmetic.multiply(share, extent), bottom), new, _stretch_in_halves
     )
     # The top of a wide integer type is rounded up as a float, and clamping only undoes that.
@@ -43,7 +43,7 @@ def rise(high: Node, low: Node) -> Node:
     return cast(difference, UINT64) if difference.dtype == INT64 else difference
 
 
-def _guarded(node: Node, ends: Range, rewrite: Callable[[Node], Node]) -> Node:
+def _guard_overflow(node: Node, ends: Range, rewrite: Callable[[Node], Node]) -> Node:
     """Make the planner compute `node` by `rewrite`, if the range may be too wide for a float.
 
     Any other range gives the same bits, so only a range that is known to be too wide gets a

@@ -81,7 +81,7 @@ def watershed(image: Node, markers: Node, mask: Node | None, neighbours: NDArray
     """Return the label that reaches each element, or 0. All the arrays have the same shape."""
     heights = _words(_sortable(image))
     state = persist(_flooded(_first_state(heights, markers, mask), neighbours, len(heights)))
-    return _round(state, neighbours, len(heights), markers.dtype)
+    return _add_round(state, neighbours, len(heights), markers.dtype)
 
 
 def _flooded(state: Node, neighbours: NDArray[np.int8], height_words: int) -> Node:
@@ -95,7 +95,7 @@ def _flooded(state: Node, neighbours: NDArray[np.int8], height_words: int) -> No
     )
 
 
-def _round(state: Node, neighbours: NDArray[np.int8], height_words: int, dtype: DType) -> Node:
+def _add_round(state: Node, neighbours: NDArray[np.int8], height_words: int, dtype: DType) -> Node:
     """Add a pass that computes the next state, and finds whether that differs from `state`."""
     flooded = _flooded(state, neighbours, height_words)
     changes = _map("{0} != {1}", [flooded, state], BOOL)
@@ -120,7 +120,7 @@ def _after_round(
     dtype: DType,
 ) -> Node:
     if has_changed:
-        return _round(state, neighbours, height_words, dtype)
+        return _add_round(state, neighbours, height_words, dtype)
     words = [_plane(state, index) for index in range(2 * height_words + 1, state.shape[0])]
     return cast(words[0] if len(words) == 1 else _map("upsample({1}, {0})", words, UINT64), dtype)
 

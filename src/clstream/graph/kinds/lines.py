@@ -153,9 +153,10 @@ def _scan(x: Node, axis: int, gives: Literal["sums", "carries"], real: DType) ->
     return node(gives, whole, persist(_scan(totals, axis, "carries", real), "carries"))
 
 
-def take_along(x: Node, indices: Node, axis: int, name: str = "take_along_axis") -> Node:
+def take_along(x: Node, indices: Node, axis: int) -> Node:
     """Pick from each line of `x`. `indices` has the same number of axes, and the two broadcast
     along all but `axis`."""
+    name = "take_along_axis"
     lengths = (a if b == 1 else b for a, b in zip(x.shape, indices.shape, strict=True))
     shape = resized(tuple(lengths), axis, indices.shape[axis])
     if not prod(shape):

@@ -43,22 +43,22 @@ class Lookup(Node):
         return [Need(x, self.links(i), dense=i > 0) for i, x in enumerate(self.inputs)]
 
 
-def take(values: Node, indices: Node, name: str = "take") -> Node:
+def take(values: Node, indices: Node) -> Node:
     """Return `values[indices]`. A negative index counts from the end, and one that is out of range
     makes the job fail."""
     if indices.size and not values.size:
-        raise IndexingError(f"{name}: the table is empty, so every index is out of range.")
+        raise IndexingError("take: the table is empty, so every index is out of range.")
     ends = [
         reduction(end, indices, tuple(range(indices.ndim)))
         for end in ("min", "max")
         if indices.size
     ]
-    checked = host(name, _check, *ends, shape=(), dtype=values.dtype, given=[values.size])
-    return _lookup(name, "position", indices, values, checked if ends else 0)
+    checked = host("take", _check_indices, *ends, shape=(), dtype=values.dtype, given=[values.size])
+    return _lookup("take", "position", indices, values, checked if ends else 0)
 
 
 @tagged("check_indices")
-def _check(low: NDArray[Any], high: NDArray[Any], length: int) -> int:
+def _check_indices(low: NDArray[Any], high: NDArray[Any], length: int) -> int:
     if not -length <= int(low) <= int(high) < length:
         raise IndexingError(f"Indices from {low} to {high} are out of range for {length} entries.")
     return 0

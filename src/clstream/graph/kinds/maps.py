@@ -229,7 +229,9 @@ def astype(x: Node, dtype: DType, *, rounding: bool = False) -> Node:
         limit = number(float(np.finfo(dtype).max))
         code = "isfinite({0}) ? clamp({0}, -{1}, {1}) : {0}"
         within = mapped("astype", code, _clamp_finite, [x, limit], x.dtype, x.dtype)
-        return cast(checked(within, clamped(dtype, "islessgreater({0}, {result})", _moved)), dtype)
+        return cast(
+            checked(within, clamped(dtype, "islessgreater({0}, {result})", _has_moved)), dtype
+        )
     converted = _saturated(x, dtype, rounding)
     if x.dtype.kind != "f":
         return converted
@@ -249,7 +251,7 @@ def _saturated(x: Node, dtype: DType, rounding: bool) -> Node:
         checks = [clamped(dtype, outside, partial(_is_outside, low, high, rounding))]
     else:
         least, most = known_bounds(x)
-        checks = [clamped(dtype, "{0} != {result}", _moved)] * (least < low or most > high)
+        checks = [clamped(dtype, "{0} != {result}", _has_moved)] * (least < low or most > high)
     return checked(
         mapped("astype", code, _saturate, [x], x.dtype, dtype, [dtype, rounding]), *checks
     )
@@ -263,10 +265,10 @@ def stored_as(x: Node, dtype: DType, fill_value: Any) -> Node:
         (low, high), (least, most) = type_bounds(dtype), known_bounds(x)
         reaches_fill = (least < low == fill_value) or (most > high == fill_value)
         converted = astype(x, dtype)
-        return _beside_fill(x, converted, int(fill_value)) if reaches_fill else converted
+        return _avoid_fill(x, converted, int(fill_value)) if reaches_fill else converted
     converted = _saturated(x, dtype, rounding=True)
     if fill_value is not None:
-        return _beside_fill(x, converted, int(fill_value))
+        return _avoid_fill(x, converted, int(fill_value))
     converted = checked(
         converted, lost_nan(dtype, "Give the output a fill_value, or a float dtype.")
     )
@@ -276,7 +278,7 @@ def stored_as(x: Node, dtype: DType, fill_value: Any) -> Node:
     return StoredNumber(**{name: getattr(converted, name) for name in kept})
 
 
-def _beside_fill(x: Node, converted: Node, fill: int) -> Node:
+def _avoid_fill(x: Node, converted: Node, fill: int) -> Node:
     """Give NaN the fill value, and move a value that was converted to it to the next integer.
 
     A value that was the fill value already stays, since the user may have marked it so.
@@ -306,7 +308,7 @@ def _beside_fill(x: Node, converted: Node, fill: int) -> Node:
     return replace(node, checks=checks, revision=_KEPT_FROM_FILL)
 
 
-def _moved(result: float, value: float, *_: float) -> bool:
+def _has_moved(result: float, value: float, *_: float) -> bool:
     return value < result or value > result
 
 

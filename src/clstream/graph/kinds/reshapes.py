@@ -119,7 +119,7 @@ def with_ones(x: Node, shape: Shape) -> Node:
 def at_sources(x: Node, regrouping: Regrouping) -> Node | None:
     """Regroup the files and kept arrays behind `x`, or return None if they cannot be read well in
     that way."""
-    moved: Node | None = descend(_moving, x, regrouping)
+    moved: Node | None = descend(_move_down, x, regrouping)
     return moved
 
 
@@ -150,16 +150,16 @@ def _copied_or_kept(x: Node, regrouping: Regrouping, room: int) -> Node:
 _Moving = Generator[tuple[Node, Regrouping], Node | None, Node | None]
 
 
-def _moving(x: Node, regrouping: Regrouping) -> _Moving:
+def _move_down(x: Node, regrouping: Regrouping) -> _Moving:
     """Yield the regroupings that `x` needs of its inputs, and receive their results."""
     if isinstance(x, Read):
-        return _of_read(x, regrouping)
+        return _regroup_read(x, regrouping)
     if x.materialized:
         return reread(x, regrouping)
     if type(x) is View:
-        return (yield from _of_view(x, regrouping))
+        return (yield from _regroup_view(x, regrouping))
     if isinstance(x, Map):
-        return (yield from _of_map(x, regrouping))
+        return (yield from _regroup_map(x, regrouping))
     axes = range(regrouping.axis, regrouping.axis + regrouping.old)
     if not isinstance(x, Window) or any(axis in axes for axis in x.window_axes):
         return None
@@ -176,7 +176,7 @@ def _moving(x: Node, regrouping: Regrouping) -> _Moving:
     )
 
 
-def _of_view(x: View, regrouping: Regrouping) -> _Moving:
+def _regroup_view(x: View, regrouping: Regrouping) -> _Moving:
     axis, indices, new = regrouping
     old, source = regrouping.old, x.inputs[0]
     inner = [i for i, link in enumerate(x.axes) if link.axis in range(axis, axis + old)]
@@ -197,7 +197,7 @@ def _of_view(x: View, regrouping: Regrouping) -> _Moving:
     return view(source, links, regrouping.applied(x.shape))
 
 
-def _of_map(x: Map, regrouping: Regrouping) -> _Moving:
+def _regroup_map(x: Map, regrouping: Regrouping) -> _Moving:
     axis, old, inputs = regrouping.axis, regrouping.old, []
     for operand in x.inputs:
         first = axis - (x.ndim - operand.ndim)
@@ -214,7 +214,7 @@ def _of_map(x: Map, regrouping: Regrouping) -> _Moving:
     return replace(x, shape=regrouping.applied(x.shape), inputs=tuple(inputs))
 
 
-def _of_read(x: Read, regrouping: Regrouping) -> Node | None:
+def _regroup_read(x: Read, regrouping: Regrouping) -> Node | None:
     source, grid = x.source, None
     if len(regrouping.new) != regrouping.old:
         if stored := source.chunks or source.brick:

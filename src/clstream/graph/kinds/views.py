@@ -171,7 +171,7 @@ _Pick = tuple[Node, int, Indices]
 def pick(x: Node, axis: int, indices: Indices) -> Node:
     """Pick positions along one axis. A pick that skips elements moves down towards the sources, so
     that what it skips is neither read nor computed."""
-    picked: Node = descend(_picking, x, axis, indices)
+    picked: Node = descend(_move_pick_down, x, axis, indices)
     return picked
 
 
@@ -196,7 +196,7 @@ def descend(visit: Callable[..., Generator[Any, Any, Any]], *first: Any) -> Any:
     return done[""]
 
 
-def _picking(x: Node, axis: int, indices: Indices) -> Generator[_Pick, Node, Node]:
+def _move_pick_down(x: Node, axis: int, indices: Indices) -> Generator[_Pick, Node, Node]:
     """Yield the picks that `x` needs of its inputs, and receive their results."""
     if not isinstance(indices, range) and count_runs(indices) <= 1:
         indices = runs_of(indices)[0] if len(indices) else range(0)

@@ -210,7 +210,7 @@ def test_richardson_lucy_counts_nan():
         ("fft.dct(x)", "not offered"),
         ("rfft(x)", r"written fft\.rfft"),
         ("fftconvolve(x, [1, 2])", "the same number of axes"),
-        ("fftconvolve(x, x, 'wrap')", "mode is"),
+        ("fftconvolve(x, x, 'wrap')", "mode must be"),
         ("fftconvolve(x, x.T, 'valid')", "at least as long"),
         ("fftconvolve(x, x.T, axes=1)", "must broadcast"),
         ("richardson_lucy(x[0], x)", "does not suit"),

@@ -102,7 +102,7 @@ class _PickingReader:
             for start, stop in batch.tolist():
                 run_tasks(tasks_of(start, stop))
 
-        # Small groups share a task, because so many tasks take more memory than the tile.
+        # Small groups share a task, because one task for each takes more memory than the tile.
         small = costs < _SLAB
         ends = np.flatnonzero(np.diff(np.cumsum(costs[small]) // _SLAB)) + 1
         batches = [batch for batch in np.split(groups[small], ends) if len(batch)]

@@ -70,8 +70,7 @@ def statistics(name: str, values: Node, groups: Groups, wanted: list[str]) -> li
 
 
 def _find(labels: NDArray[Any], index: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.bool]]:
-    """Return where the entries of `index` are in the sorted `labels`, and which of them are
-    there."""
+    """Return where the entries of `index` are in the sorted `labels`, and which were found."""
     wanted, labels = index.ravel().astype(labels.dtype), np.ascontiguousarray(labels)
     places = np.searchsorted(labels, wanted)
     found = is_representable(index.ravel(), labels.dtype) & (places < len(labels))

@@ -234,8 +234,7 @@ def _decodes(x: Node, overlaps: Sequence[Overlap]) -> float:
 
 
 def check_tokens(roots: Iterable[Node]) -> None:
-    """Refuse two functions that have one key, because a job calls only one function for each
-    key."""
+    """Refuse two functions that have one key, because a job calls only one of them."""
     functions: dict[Node, Any] = {}
     seen, waiting = set[int](), list(roots)
     while waiting:

@@ -38,8 +38,7 @@ _BLOCK_EXPONENT, _FEWEST_BLOCK_BITS, _MOST_BLOCK_BITS = 0.6, 6, 21
 @fingerprinted("neighbours block")
 @dataclass(frozen=True)
 class Connectivity:
-    """This says which elements touch, and in which blocks they are labelled. `Pieces` and
-    `PaintedPieces` hold one.
+    """This says which elements touch, and in which blocks they are labelled.
 
     In a mask, elements that are true connect. In an array of integers, equal ones other than 0 do.
     """

@@ -257,8 +257,7 @@ def reduced_last(x: Node, axes: Shape) -> Shape:
 
 
 def adjoining(x: Node, axes: Shape) -> Shape:
-    """Return an order of the axes in which `axes` are adjacent. Keep the order if they already
-    are."""
+    """Return an order of the axes in which `axes` are adjacent. If possible, nothing moves."""
     return tuple(range(x.ndim)) if axes[-1] - axes[0] < len(axes) else reduced_last(x, axes)
 
 

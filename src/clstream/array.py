@@ -1,8 +1,6 @@
 """The lazy array. Its operators and methods build nodes; nothing runs until a result is wanted."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -12,7 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from clstream import summaries
 from clstream.array_metadata import ArrayMetadata
-from clstream.array_methods import ArrayFunctions, ArrayReductions, ArrayResults, Axes
+from clstream.array_methods import ArrayFunctions, ArrayReductions, Axes
+from clstream.array_results import ArrayResults
 from clstream.errors import ClstreamError, InputError, NotOfferedError, UnsupportedError
 from clstream.graph import late
 from clstream.graph.builders import listings, logic, statistics
@@ -64,7 +63,6 @@ KEEPING_UNITS = ("mean", "min", "max", "nanmean", "nanmin", "nanmax")
 """These reductions give the quantity that they were given."""
 
 _Binary = Callable[["Array", Any], "Array"]
-_converter: ContextVar[Callable[["Array"], Any] | None] = ContextVar("converter", default=None)
 
 
 def _unary(name: str) -> Callable[["Array"], "Array"]:
@@ -227,24 +225,6 @@ class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy, 
         """The array with its axes reversed."""
         return self.transpose()
 
-    @property
-    def real(self) -> "Array":
-        """The real part of each element."""
-        return self._apply("real") if self.dtype.kind == "c" else self
-
-    @property
-    def imag(self) -> "Array":
-        """The imaginary part of each element."""
-        return self._apply("imag")
-
-    def conj(self) -> "Array":
-        """Negate the imaginary part of each element.
-
-        >>> cs.asarray([1 + 2j]).conj().compute().tolist()
-        [(1-2j)]
-        """
-        return self._apply("conj")
-
     def squeeze(self, axis: Axes = None) -> "Array":
         """Remove the axes of length 1, or only those of them that `axis` names.
 
@@ -269,35 +249,6 @@ class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy, 
 
         result: Array = VOCABULARY[function](self, *args, **keywords)
         return result
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        compute = _converter.get()
-        return np.asarray(compute(self) if compute else self.compute(), dtype)
-
-    def __float__(self) -> float:
-        return float(self._single_value())
-
-    def __complex__(self) -> complex:
-        return complex(self._single_value())
-
-    def __int__(self) -> int:
-        return int(self._single_value())
-
-    def __index__(self) -> int:
-        if self.ndim or self.dtype.kind not in "iu":
-            raise UnsupportedError(f"{self!r} is not a single whole number.")
-        return int(self)
-
-    def _single_value(self) -> Any:
-        if self.size != 1:
-            raise UnsupportedError(f"An array of shape {self.shape} is not a single number.")
-        return np.asarray(self).item()
-
-    def __bool__(self) -> NoReturn:
-        raise UnsupportedError(
-            "A lazy array is neither true nor false. Combine masks with &, | and ~, or compute a "
-            "value first: x.any().compute(), or int(count)."
-        )
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> "Array":
         name = ufunc.__name__
@@ -348,16 +299,6 @@ class _Positional(Array):
 
 def _unpickled(flat: Flat, dims: Dims, attrs: Mapping[str, Any] | None = None) -> Array:
     return Array(rebuilt(flat), dims, attrs)
-
-
-@contextmanager
-def converting_with(compute: Callable[[Array], Any]) -> Iterator[None]:
-    """Give this function the arrays that are computed because NumPy or a parameter needs them."""
-    token = _converter.set(compute)
-    try:
-        yield
-    finally:
-        _converter.reset(token)
 
 
 def not_offered(what: str) -> UnsupportedError:

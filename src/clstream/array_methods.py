@@ -1,34 +1,15 @@
-"""The methods of `Array` that stand for functions, and those that ask for its result."""
+"""These methods of `Array` only call the function of the same name."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from clstream.errors import InputError, suggestion
-
-if TYPE_CHECKING:
-    from clstream.planning.summary import Plan
-    from clstream.runtime.reporting.report import Report
+from clstream.graph.nodes import Node
 
 Axis = int | str
 Axes = Axis | Sequence[Axis] | None
 """One axis or several, by number or by name. None stands for all of them."""
-
-_OUTPUT_KEYWORDS = (
-    "dtype",
-    "chunks",
-    "shards",
-    "compression",
-    "level",
-    "shuffle",
-    "fill_value",
-    "attrs",
-    "file_attrs",
-    "ome_version",
-    "pyramid_levels",
-    "start",
-)
 
 
 class ArrayReductions:
@@ -134,8 +115,28 @@ class ArrayReductions:
 class ArrayFunctions:
     """This base class of `Array` holds the other methods that NumPy has as functions too."""
 
+    _node: Node
+
     def _apply(self, function: str, *args: Any, **keywords: Any) -> Self:
         raise NotImplementedError
+
+    @property
+    def real(self) -> Self:
+        """The real part of each element."""
+        return self._apply("real") if self._node.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> Self:
+        """The imaginary part of each element."""
+        return self._apply("imag")
+
+    def conj(self) -> Self:
+        """Negate the imaginary part of each element.
+
+        >>> cs.asarray([1 + 2j]).conj().compute().tolist()
+        [(1-2j)]
+        """
+        return self._apply("conj")
 
     def argmin(self, axis: Axis | None = None, *, keepdims: bool = False) -> Self:
         """Return where the least element is, as `cs.argmin` does.
@@ -208,58 +209,3 @@ class ArrayFunctions:
         [4, 4, 2, 2]
         """
         return self._apply("repeat", repeats, axis)
-
-
-class ArrayResults:
-    """This base class of `Array` holds the methods that run or plan a job.
-
-    Each takes a job's options as keywords, such as `device="gpu"` or `device_memory="2GiB"`.
-    """
-
-    def compute(self, **options: Any) -> NDArray[Any]:
-        """Run the steps, and return the whole result as a NumPy array or scalar.
-
-        The result must fit in memory. Use `store` for one that does not.
-
-        >>> (cs.asarray([1, 2]) * 3).compute(device_memory="1MiB").tolist()
-        [3, 6]
-        """
-        from clstream import api
-
-        result: NDArray[Any] = api.compute(self, **options)[0]
-        return result
-
-    def store(self, target: Any, **keywords: Any) -> "Report":
-        """Stream the result to a location or an open array, and return a report.
-
-        >>> cs.asarray(np.ones((8, 8), "uint8")).store("x.h5::/x", dtype="uint16").bytes_written
-        128
-        """
-        from clstream import api
-        from clstream.options import Options
-
-        for name in keywords.keys() - {*_OUTPUT_KEYWORDS, *Options.model_fields}:
-            hint = suggestion(name, [*_OUTPUT_KEYWORDS, *Options.model_fields])
-            raise InputError(f"store has no setting or option '{name}'.{hint}")
-        settings = {name: keywords.pop(name) for name in _OUTPUT_KEYWORDS if name in keywords}
-        return api.store(api.Output(self, target, **settings), **keywords)
-
-    def plan(self, **options: Any) -> "Plan":
-        """Return the plan that `compute` would follow, without reading any data.
-
-        >>> (cs.asarray([1, 2]) * 3).plan().passes
-        1
-        """
-        from clstream import api
-
-        return api.plan(self, **options)
-
-    def to_dask(self, chunks: Any = None, **options: Any) -> Any:
-        """Return a lazy dask array whose tasks run the steps on the device.
-
-        >>> cs.asarray(np.arange(4)).to_dask(chunks=2).chunks
-        ((2, 2),)
-        """
-        from clstream import api
-
-        return api.to_dask(self, chunks, **options)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import clstream as cs
-from clstream.array import converting_with
+from clstream.array_results import converting_with
 from clstream.config.document import Document
 from clstream.config.expression import Evaluator
 from clstream.config.models import Config, validate

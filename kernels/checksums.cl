@@ -1,5 +1,5 @@
 {# The checksum of a chunk is combined from those of its stretches, in any order. `checksum` gives
-   the share of the bytes `from` to `to`, which have `after` more behind them in their chunk. #}
+   the share of the bytes `from` to `to`, which are followed by `after` more in their chunk. #}
 
 % if wrapper == "zlib"
 #define ADLER 65521u

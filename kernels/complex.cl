@@ -1,4 +1,4 @@
-{# A complex number is a struct, so that `*` does not compile. On a vector, it would multiply by parts. #}
+{# A complex number is a struct, so that `*` does not compile. On a vector type, `*` multiplies each part alone. #}
 % for type, real in [("complex64", "float"), ("complex128", "double")][:2 if doubles else 1]
 typedef struct __attribute__((aligned(2 * sizeof({{ real }})))) { {{ real }} re, im; } {{ type }};
 

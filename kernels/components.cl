@@ -1,4 +1,4 @@
-{# Connected components by union-find. Each row is packed into words of 32 bits, and a work-item
+{# These kernels find connected components by union-find. Each row is packed into words of 32 bits, and a work-item
    takes one word. The sets hold runs: a run is named by the index of its first element, and the root
    of a set is its smallest index. No run leaves its word or its cell. #}
 % include "base.cl"
@@ -10,7 +10,7 @@
 typedef struct { int length[RANK], phase[RANK], mask[RANK], words, all_words; } geometry;
 
 % if shared_reads
-// A checker for races accepts only an atomic operation here. On a GPU that would be far slower.
+// A checker for races accepts only an atomic operation here. On a GPU that is far slower.
 #define LOAD(pointer) atomic_or(pointer, 0)
 % else
 #define LOAD(pointer) (*(pointer))

@@ -1,6 +1,6 @@
 {# These kernels apply the rules of a watershed, which graph/kinds/floods.py describes.
-   `load` copies a region of the state to cells, with a rim that never changes.
-   Each launch of `flood` settles the blocks of one colour. No two of those touch, so nothing races. #}
+   `load` copies a region of the state to cells, with a border that never changes.
+   Each launch of `flood` floods the blocks of one colour of a chessboard. No two of those touch, so nothing races. #}
 % include "base.cl"
 % set axes = range(rank)
 % set types = {1: "uint", 2: "ulong"}
@@ -85,10 +85,10 @@ __kernel void store(const geometry g, __global const cell *cells, __global uint 
 % endfor
 }
 
-// The cells inside the rim are `inner`. Along each axis, this many `blocks` cover them.
+// The cells inside the border are `inner`. Along each axis, this many `blocks` cover them.
 typedef struct { int inner[{{ rank }}], blocks[{{ rank }}], items[{{ rank }}]; } block_grid;
 
-// `changed_in` holds the last launch that changed each block, and has a rim of its own.
+// `changed_in` holds the last launch that changed each block, and has a border of its own.
 __kernel void flood(
     const geometry cell_grid, const block_grid g, const int launch,
     __global cell *cells, __global int *changed_in

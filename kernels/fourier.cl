@@ -152,7 +152,7 @@ __kernel __attribute__((reqd_work_group_size({{ threads * columns }}, 1, 1))) vo
 
 % if counts
 // This ends at once unless a transform has met a value that is not finite. Blocks overlap,
-// so each leaves to the one before it what they share. `out.hop` is 1 if block 0 is a line's first.
+// and the earlier block counts what they share. `out.hop` is 1 if block 0 is a line's first.
 __kernel void count_failures(const geometry g, __global const {{ item }} *in, __global uint *counters) {
     const int column = get_global_id(0);
     if (column >= g.columns || !counters[g.counter + 1]) return;

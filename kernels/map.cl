@@ -53,7 +53,7 @@ __kernel void map({{ parameters }}) {
     out[{{ index("out", rank) }}] = {{ result }};
 % endif
 % if checks
-    // Work-items that race here all write the same value. An atomic would keep CPUs from vectorising.
+    // Work-items that race here all write the same value. With an atomic, CPUs cannot vectorise.
     if ({% for check in checks %}({{ check.code }}){{ " | " if not loop.last }}{% endfor %}) {{ flag }} = 1;
 % endif
 }

@@ -3,8 +3,8 @@
    `claim` gives each label a record, through a hash table. A slot's owner is the position of some
    element with that label, so 32-bit atomics serve 64-bit labels.
 
-   A sweep then adds up in three stages, so that one large object does not queue all work-items at
-   its record: in registers while the label stays the same, in local memory for the work-group, and
+   A sweep then adds up in three stages, so that the work-items do not all wait for the record of
+   one large object: in registers while the label stays the same, in local memory for the work-group, and
    last in the record. The first record to claim a local entry keeps it. #}
 % include "base.cl"
 % include "keys.cl"
@@ -54,7 +54,7 @@ __kernel void claim({{ parameters }}) {
 {{ each_element }} {
         const label_type label = labels[i];
         if (IS_BACKGROUND(label)) continue;
-        // It is enough that the first element of each label gets through.
+        // Only the first element of each label has to claim a record.
         if (i >= 1 && labels[i - 1] == label) continue;
         if (i >= g.row && labels[i - g.row] == label) continue;
         if (i >= g.plane && labels[i - g.plane] == label) continue;
@@ -72,7 +72,7 @@ __kernel void claim({{ parameters }}) {
     }
 }
 
-// A 64-bit sum is two words, and whoever makes the lower one wrap adds the carry.
+// A 64-bit sum is two words, and the work-item that overflows the lower one adds the carry.
 % for space in ("global", "local")
 void add_{{ space }}(__{{ space }} uint *sum, ulong term) {
 %   if alone and space == "local"

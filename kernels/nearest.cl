@@ -14,7 +14,7 @@ typedef struct {
 #define CANDIDATE(c, from) (c.p = (from), c.at = FIELD(c.p, {{ last }}), c.height = HEIGHT(c.p))
 
 % if metric == "euclidean"
-// This is the test of Maurer, Qi and Raghavan (2003). With SciPy's order of rounding, ties fall alike.
+// This is the test of Maurer, Qi and Raghavan (2003). It rounds in SciPy's order, for the same ties.
 int is_hidden(candidate u, candidate v, candidate w, real sampling) {
     const real a = times(whole(v.at - u.at), sampling), b = times(whole(w.at - v.at), sampling);
     const real c = plus(a, b);

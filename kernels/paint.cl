@@ -1,4 +1,4 @@
-{# Gives every piece the value that the table has for its first element. All else becomes 0. #}
+{# These kernels give each piece the table's value for its first element. The background becomes 0. #}
 % include "components.cl"
 
 // Each block has `capacity` entries of two numbers: a position in the block, or -1, and a value.

@@ -1,5 +1,5 @@
-{# Lists the pieces of a tile. A record has the piece's first element, the first element of all that
-   the piece is connected to within the tile and, if it is weighed, how many elements are marked. #}
+{# These kernels list the pieces of a tile. A record has the piece's first element, and the first
+   element of its object within the tile. If it is weighed, it also counts the marked elements. #}
 % include "components.cl"
 
 #define RECORD(number) (out + {{ header // 4 }} + (number) * {{ 3 if weighed else 2 }})

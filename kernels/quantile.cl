@@ -1,5 +1,5 @@
-{# Quantiles of the middle axis of a C array (outer, reduced, inner). One quantile is selected where
-   the line lies. For several, a work-group sorts a copy of `width` lines side by side. #}
+{# This kernel finds quantiles along the middle axis of a C array (outer, reduced, inner). One quantile
+   needs no copy of the line. For several, a work-group sorts a copy of `width` lines side by side. #}
 % from "select.cl" import select
 % include "base.cl"
 % include "keys.cl"

@@ -1,5 +1,5 @@
-{# This kernel samples a spline. `axes` describes each axis of the input. A position is found as
-   double precision would find it, from the index in the whole array, so tiles do not show. #}
+{# This kernel samples a spline. `axes` describes each axis of the input. A position rounds as in
+   double precision. It comes from the index in the whole array, so the tiles change no result. #}
 % from "geometry.cl" import strided, position, index
 % include "base.cl"
 % include "reals.cl"

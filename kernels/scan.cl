@@ -1,5 +1,5 @@
 {# This kernel adds up blocks along the middle axis of a C array (outer, length, inner). A `float` sum
-   travels between the kernels with its rounding error, as the bits of a `ulong`. #}
+   is passed between the kernels with its rounding error, as the bits of a `ulong`. #}
 % include "base.cl"
 
 % if real == "ulong"

@@ -1,4 +1,4 @@
-"""This kernel back-projects."""
+"""This module prepares the kernel that reconstructs slices from their projections."""
 
 from collections.abc import Sequence
 from math import prod
@@ -16,7 +16,7 @@ _ANGLES = 16
 
 
 class BackprojectionKernel(Kernel):
-    """Slices share their positions, so a work-item takes several at once."""
+    """This kernel back-projects. A work-item takes several slices, which share their positions."""
 
     name = "backproject"
 

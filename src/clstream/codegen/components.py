@@ -15,7 +15,7 @@ from clstream.planning.steps import BufferName
 
 _GROUP = (128, 1, 1)
 _MOST_ROOT_FINDERS = 1 << 16
-_WORK_A_NEIGHBOUR = 256
+_WORK_PER_NEIGHBOUR = 256
 
 
 class PiecesKernel(Kernel):
@@ -43,12 +43,12 @@ class PiecesKernel(Kernel):
         finding: Arguments = [packed(workers), out.buffer, runs.parent]
         return [
             Clear(out.buffer, 0, 4),
-            runs.found(*weights),
-            *runs.joined(across=False),
+            runs.find(*weights),
+            *runs.join(across=False),
             *[weighing] * self._node.weighed,
             runs.launch("list_pieces", out.buffer, runs.starts, runs.parent, *weights),
-            *runs.joined(across=True),
-            Launch(finding, (workers, 1, 1), _WORK_A_NEIGHBOUR, _GROUP, "find_roots"),
+            *runs.join(across=True),
+            Launch(finding, (workers, 1, 1), _WORK_PER_NEIGHBOUR, _GROUP, "find_roots"),
         ]
 
 
@@ -71,8 +71,8 @@ class PaintKernel(Kernel):
         roots: Arguments = [runs.geometry, *sizes, out.buffer, table.buffer]
         rest: Arguments = [runs.geometry, packed(size), out.buffer, runs.bits, runs.starts]
         return [
-            runs.found(out.buffer),
-            *runs.joined(across=False),
+            runs.find(out.buffer),
+            *runs.join(across=False),
             Launch(roots, (entries, 1, 1), 16, _GROUP, "paint_roots"),
             runs.launch("paint_starts", out.buffer, runs.starts, runs.parent),
             Launch(rest, (size, 1, 1), 16, _GROUP, "paint_runs"),
@@ -94,13 +94,13 @@ class _Runs:
 
     def launch(self, function: str, *arguments: BufferName | bytes) -> Launch:
         """Return a launch that has one work-item for each word."""
-        work = _WORK_A_NEIGHBOUR * max(1, self._neighbours)
+        work = _WORK_PER_NEIGHBOUR * max(1, self._neighbours)
         return Launch([self.geometry, *arguments], (self.words, 1, 1), work, _GROUP, function)
 
-    def found(self, *zeroed: BufferName) -> Launch:
+    def find(self, *zeroed: BufferName) -> Launch:
         return self.launch("find_runs", self._input, self.bits, self.starts, self.parent, *zeroed)
 
-    def joined(self, across: bool) -> list[Launch]:
+    def join(self, across: bool) -> list[Launch]:
         arguments = self._input, self.bits, self.starts, self.parent, packed(across)
         return [self.launch("join_runs", *arguments)] if self._neighbours else []
 

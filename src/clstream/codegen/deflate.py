@@ -13,11 +13,11 @@ from clstream.graph.regions import shape_of
 from clstream.planning.steps import BufferName
 
 _HEADS = {"zlib": b"\x78\x01", "gzip": b"\x1f\x8b\x08\0\0\0\0\0\x04\xff"}
-_OPERATIONS_A_BYTE = 32
+_OPERATIONS_PER_BYTE = 32
 
 
 class DeflateKernel(DiceKernel):
-    """Sizes are arguments, so one program serves all chunks and all types of a size."""
+    """This kernel cuts a result into chunks, and then compresses them."""
 
     def __init__(self, context: KernelContext, node: Deflated) -> None:
         super().__init__(context, node)
@@ -36,12 +36,12 @@ class DeflateKernel(DiceKernel):
         count = prod(self._node.counts(shape_of(out.region))) * self._segments.in_chunk
 
         def launch(function: str, *buffers: BufferName) -> Launch:
-            work = _OPERATIONS_A_BYTE * self._segments.stretch
+            work = _OPERATIONS_PER_BYTE * self._segments.stretch
             size = count * LANES, 1, 1
             return Launch([self._division, *buffers], size, work, (LANES, 1, 1), function)
 
         return [
-            self.dicing(out, operands[0], chunks),
+            self.launch_dice(out, operands[0], chunks),
             launch("find_matches", chunks, tokens),
             launch("encode_blocks", chunks, tokens, blocks, summaries),
             launch("join_blocks", blocks, summaries, out.buffer),

@@ -12,7 +12,7 @@ from clstream.planning.steps import BufferName, cache_of
 
 
 class DiceKernel(Kernel):
-    """Sizes are arguments, so one program serves all chunks and all types of a size."""
+    """This kernel cuts a result into chunks. One program serves all types of the same size."""
 
     name = "dice"
 
@@ -26,9 +26,9 @@ class DiceKernel(Kernel):
         )
 
     def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
-        return [self.dicing(out, operands[0], out.buffer)]
+        return [self.launch_dice(out, operands[0], out.buffer)]
 
-    def dicing(self, out: Placed, result: Placed, into: BufferName) -> Launch:
+    def launch_dice(self, out: Placed, result: Placed, into: BufferName) -> Launch:
         node, tile = self._node, shape_of(out.region)
         lengths, filled, chunk = (
             [1 if axis is None else shape[axis] for axis in self._axes]

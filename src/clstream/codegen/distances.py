@@ -16,7 +16,7 @@ _EXACT_IN_DOUBLES = 1 << 53
 
 
 class _PositionalKernel(Kernel):
-    """Lengths and sampling are arguments, so that one program serves many arrays."""
+    """This kernel works on positions. Lengths and sampling are arguments, so arrays share it."""
 
     def __init__(
         self,
@@ -98,7 +98,7 @@ class AtNearestKernel(_PositionalKernel):
 
 
 def _has_whole_numbers(node: Positional) -> bool:
-    """Return whether integers give the very results that double precision gives."""
+    """Return whether integers give exactly the same results as double precision."""
     lengths = [node.shape[axis] for axis in node.axes]
     largest = sum(length**2 for length in lengths) * lengths[-1]
     return node.metric != "euclidean" or (not node.sampling and largest < _EXACT_IN_DOUBLES)

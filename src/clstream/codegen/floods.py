@@ -12,9 +12,9 @@ from clstream.graph.kinds import floods
 from clstream.graph.kinds.floods import Flood
 from clstream.graph.regions import Region, ceil_div, dense_strides, overlap, shape_of
 
-# Water moves on by about one block a launch. What is left after these waits for the next round.
+# The flood advances by about one block per launch. After this many, the next round continues it.
 _MOST_LAUNCHES = 512
-# One work-item settles a block. A GPU needs many work-items, and a CPU fewer launches.
+# One work-item floods a block. A GPU needs many work-items, and a CPU fewer launches.
 _BLOCK_ELEMENTS_ON_A_GPU, _BLOCK_ELEMENTS_ON_A_CPU = 64, 512
 # A block that is being flooded takes this many times the average work.
 _BUSY_BLOCK = 8
@@ -64,7 +64,7 @@ class FloodKernel(Kernel):
         loaded, stored = ((prod(shape_of(region[1:])), 1, 1) for region in (padded, out.region))
         return [
             Launch([loading, cells, state.buffer], loaded, 32, 256, "load"),
-            *self._flooding(out, padded, loading),
+            *self._flood_commands(out, padded, loading),
             Launch([storing, cells, out.buffer], stored, 32, 256, "store"),
         ]
 
@@ -74,7 +74,7 @@ class FloodKernel(Kernel):
         counts, words = part.lengths(self._axes), part.words([0, *self._axes])
         return packed(*lengths, *dense_strides(lengths), *first, *counts, *words)
 
-    def _flooding(self, out: Placed, padded: Region, geometry: bytes) -> list[Command]:
+    def _flood_commands(self, out: Placed, padded: Region, geometry: bytes) -> list[Command]:
         node, changes = self._node, out.temporary("blocks")
         inner = [len(padded[axis]) - 2 * bool(node.halo[axis]) for axis in self._axes]
         blocks = [ceil_div(length, self._edge) for length in inner]

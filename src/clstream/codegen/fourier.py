@@ -32,11 +32,11 @@ _MOST_LOCAL_BYTES = 48 * KIB
 class _Stage(NamedTuple):
     radix: int
     before: int
-    """The product of the earlier radices."""
+    """This is the product of the earlier radices."""
     butterflies: int
-    """The number of butterflies in a column."""
+    """A column has this many butterflies."""
     rounds: int
-    """The most butterflies that one work-item has."""
+    """One work-item has at most this many butterflies."""
     table: int
 
 
@@ -48,11 +48,11 @@ class _Launch(NamedTuple):
     threads: int
     columns: int
     slots: int
-    """The local memory of one column. Gaps in it keep work-items in different banks."""
+    """A column takes this much local memory. Gaps in it keep work-items in different banks."""
     is_along: bool
-    """Whether neighbouring work-items take neighbouring elements of one column."""
+    """It is true if neighbouring work-items take neighbouring elements of one column."""
     order: list[int]
-    """Columns are numbered along these axes. On the line's axis lie the parts of a long line."""
+    """Columns are numbered along these axes. The line's axis counts the parts of a long line."""
 
 
 class _Side(NamedTuple):
@@ -67,7 +67,7 @@ class _Side(NamedTuple):
 
 
 class FourierKernel(Kernel):
-    """How work-items share a transform follows the device, and does not change any bit."""
+    """This kernel transforms lines. The device decides how work is divided, but not the result."""
 
     name = "fourier"
 
@@ -166,7 +166,7 @@ def _launches(node: Fourier, axes: list[int], line: int, limits: Limits) -> list
     for radices in node.radices:
         (before, _), table = next(places)
         length, group = prod(radices), min(limits.largest_group, 256)
-        # A work-item with two butterflies needs twice the registers, so a few may rather idle.
+        # A work-item with two butterflies needs twice the registers, so it is better to idle a few.
         radix = min(radices) if 2 * max(radices) <= 3 * min(radices) else max(radices)
         threads, slots = min(length // radix, group), length + length // 32
         fitting = room // (slots * node.inputs[1].dtype.itemsize // 2)

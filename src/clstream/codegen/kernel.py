@@ -13,7 +13,7 @@ from clstream.planning.limits import Limits
 from clstream.planning.steps import BufferName, Step
 
 # A display driver stops a kernel that runs for too long. This much is safe on a slow GPU.
-_OPERATIONS_A_LAUNCH = 1 << 34
+_OPERATIONS_PER_LAUNCH = 1 << 34
 _MOST_GROUPS = 65535
 
 Arguments = list[BufferName | bytes]
@@ -29,7 +29,7 @@ class Clear(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """This command runs one `__kernel` function, in parts if it would take too long at once."""
+    """This command runs one `__kernel` function, in parts if it is long."""
 
     arguments: Arguments
     size: Shape
@@ -57,7 +57,7 @@ class Launch(NamedTuple):
         else:
             group = _within(self.group, largest_group, longest)
         groups = tuple(map(ceil_div, self.size, group))[::-1]
-        most = slab_shape(groups, _OPERATIONS_A_LAUNCH // (self.work * prod(group)))
+        most = slab_shape(groups, _OPERATIONS_PER_LAUNCH // (self.work * prod(group)))
         part = (min(most[0], _MOST_GROUPS), min(most[1], _MOST_GROUPS), most[2])
         for piece in cut(whole(groups), part):
             size = tuple(map(int.__mul__, shape_of(piece)[::-1], group))
@@ -81,7 +81,7 @@ def _within(wanted: Shape, items: int, longest: Shape) -> Shape:
 
 def _exact_ranges(size: int, work: int, group: int) -> Iterator[tuple[Shape, Shape | None, Shape]]:
     even = size - size % group
-    for (span,) in cut((range(even),), (max(1, _OPERATIONS_A_LAUNCH // work // group) * group,)):
+    for (span,) in cut((range(even),), (max(1, _OPERATIONS_PER_LAUNCH // work // group) * group,)):
         yield (len(span),), (group,), (span.start,)
     if size > even:
         yield (size - even,), None, (even,)

@@ -40,7 +40,7 @@ class SortKernel(Kernel):
     def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
         node = self._node
         outer, length, inner = node.runs(shape_of(out.region))
-        # A CPU's cache prefers whole lines between the rounds. A GPU reads across the lines.
+        # Between the rounds, a CPU is faster with whole lines. A GPU reads across the lines.
         own, between = (1, inner), (length, 1) if self._cpu else (1, inner)
         source: list[BufferName] = [operands[0].buffer]
         launches: list[Command] = []

@@ -16,19 +16,19 @@ from clstream.graph.kinds.positions import Positions
 from clstream.graph.regions import Shape, ceil_div, dense_strides, shape_of, size_of
 from clstream.graph.results import HEADER
 
-# Half of the local memory that every device has.
+# This is half of the local memory that every device has.
 _LOCAL_BYTES = 16384
 _LANES = 256
 
 
 class _Word(NamedTuple):
-    """One 32-bit word of a maximum."""
+    """This is one 32-bit word of a maximum."""
 
     offset: int
     key: str
-    """The OpenCL expression for an element's word."""
+    """This OpenCL expression gives an element's word."""
     ties: tuple["_Word", ...]
-    """An element counts only if it reaches these words, which earlier sweeps have settled."""
+    """An element counts only if it equals the maximum in these words, from earlier sweeps."""
 
 
 class MeasureKernel(Kernel):

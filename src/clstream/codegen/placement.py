@@ -33,7 +33,7 @@ class Placed(NamedTuple):
         return Temporary(self.buffer, name)
 
     def seen_from(self, region: Region, links: Links) -> "Placed":
-        """Place, for each element of a consumer's `region`, the first element that it needs."""
+        """Return a view with the first element that each element of a consumer's `region` needs."""
         offset, strides = self.offset, [0] * len(region)
         for link, held, stride in zip(links, self.region, self.strides, strict=True):
             offset += (link.low - held.start) * stride

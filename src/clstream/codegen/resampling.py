@@ -15,7 +15,7 @@ from clstream.graph.sampling import Row
 class _Axis(NamedTuple):
     number: int
     is_sampled: bool
-    """An axis that is only sliced is not."""
+    """It is false for an axis that is only sliced."""
     follows: int | None
     """This is the kernel's axis that counts the elements of a sliced axis, or the cells."""
     order: int
@@ -25,7 +25,7 @@ class _Axis(NamedTuple):
 
 
 class ResampleKernel(Kernel):
-    """The factors of a map are arguments, so one program serves all angles."""
+    """This kernel samples a spline. The matrix is an argument, so one program serves all angles."""
 
     name = "resample"
 
@@ -68,7 +68,7 @@ class ResampleKernel(Kernel):
     def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
         node, axes = self._node, self._axes
         held, outside, *coordinates = operands
-        # A tile that lies wholly outside reads nothing, so any buffer will do.
+        # A tile that lies wholly outside reads nothing, so it can take any buffer.
         held = held or Placed.dense(out.buffer, (range(0),) * len(self._inputs))
         geometry, offset = b"", held.offset
         for axis, link, row in zip(self._inputs, self._operands[0].links, self._rows, strict=True):

@@ -73,7 +73,7 @@ class WindowKernel(Kernel):
     def _render(self, values: dict[str, Any]) -> str:
         node = self._node
         if node.unrolled:
-            return text.render("small_window.cl", **values, **self._written_out())
+            return text.render("small_window.cl", **values, **self._unroll())
         return text.render("large_window.cl", **values, node=node, task=type(node).__name__.lower())
 
     @property
@@ -87,14 +87,14 @@ class WindowKernel(Kernel):
         return f" / {text.literal(self._node.dtype.type(divisor))}" * (divisor != 1)
 
     def _choose_width(self, context: KernelContext) -> None:
-        """A CPU needs vectors. A GPU gains only where neighbouring columns share their loads."""
+        """Choose the vector width. A CPU always gains, and a GPU only if columns share loads."""
         node, last = self._node, self._axes[-1]
         if last is not None:
             widest = 16 if context.limits.cpu else 4 if node.window_axes == [last] else 1
             self._width = max(n for n in (16, 4, 1) if n <= min(widest, max(node.shape[last], 1)))
 
     def _choose_run(self, context: KernelContext) -> None:
-        """Rows follow the strided axis along which the window is longest, to share the most."""
+        """Choose a work-item's rows. They share most loads along the window's longest axis."""
         node, (*strided, last) = self._node, self._axes
         axis = max(reversed(strided), key=lambda a: 0 if a is None else node.taps.shape[a])
         if axis is None:
@@ -111,7 +111,7 @@ class WindowKernel(Kernel):
                 return
             self._run = run
 
-    def _written_out(self) -> dict[str, Any]:
+    def _unroll(self) -> dict[str, Any]:
         places = np.argwhere(self._node.taps).tolist()
         along = self._axes[-2]
         windows = [
@@ -125,10 +125,10 @@ class WindowKernel(Kernel):
         names = {tap: f"t{index}" for index, tap in enumerate(loaded)}
         if isinstance(self._node, Correlate):
             weights = self._node.taps[self._node.taps != 0]
-            statements, results = _sums(windows, names, weights, self._division, self._lanes)
+            statements, results = _write_sums(windows, names, weights, self._division, self._lanes)
         else:
             assert isinstance(self._node, Rank)
-            statements, results = _ranks(windows, names, self._node)
+            statements, results = _write_ranks(windows, names, self._node)
         offsets = [sorted(set(column)) for column in zip(*loaded, strict=True)]
         rows = {row: index for index, row in enumerate(dict.fromkeys(tap[:-1] for tap in loaded))}
         return {
@@ -140,14 +140,14 @@ class WindowKernel(Kernel):
         }
 
 
-def _sums(
+def _write_sums(
     windows: list[list[Tap]],
     names: dict[Tap, str],
     weights: NDArray[Any],
     division: str,
     lanes: str,
 ) -> tuple[list[str], list[str]]:
-    """Every row adds its taps in the same order, so that tiling never shows."""
+    """Write each row's sum. All rows add in the same order, so the tiles change no result."""
     statements, real = [], text.value_type(weights.dtype) + lanes
     for row, window in enumerate(windows):
         statements.append(f"{real} sum{row} = 0")
@@ -158,11 +158,11 @@ def _sums(
     return statements, [f"sum{row}{division}" for row in range(len(windows))]
 
 
-def _ranks(
+def _write_ranks(
     windows: list[list[Tap]], names: dict[Tap, str], node: Rank
 ) -> tuple[list[str], list[str]]:
     is_float = node.dtype.kind == "f"
-    # One more than NaN's key wraps to 0, so that NaN wins a minimum too.
+    # One more than NaN's key wraps to 0, so that a minimum also gives NaN.
     lift = int(is_float and node.rank == 0)
     statements = [f"const key k{name} = to_key({name}) + (key){lift}" for name in names.values()]
     network = Network({(tap[-2], *tap): f"k{name}" for tap, name in names.items()})

@@ -1,4 +1,4 @@
-"""This package lends a lazy array to xarray, which then keeps its names and coordinates."""
+"""This package puts a lazy array in a `DataArray`, which then keeps its names and coordinates."""
 
 from dataclasses import replace
 from typing import Any
@@ -21,13 +21,13 @@ def as_data_array(x: Array) -> xr.DataArray:
         for c in companions([dim.auxiliaries if dim else () for dim in x._dims])[0]
         if c.variable.role in ("coordinates", "grid_mapping") and str not in map(type, c.axes)
     }
-    coords = _decoded([dim for dim in x._dims if dim and dim.coordinates is not None], others)
-    inner = DuckArray(x._node, tuple(dim and _beside_xarray(dim) for dim in x._dims))
+    coords = _decode([dim for dim in x._dims if dim and dim.coordinates is not None], others)
+    inner = DuckArray(x._node, tuple(dim and _what_xarray_lacks(dim) for dim in x._dims))
     return xr.DataArray(inner, coords, names, attrs=x.attrs)
 
 
-def _beside_xarray(dim: Dimension) -> Dimension:
-    """The lazy array keeps what a DataArray has no place for: spacing, bounds and measures."""
+def _what_xarray_lacks(dim: Dimension) -> Dimension:
+    """Keep only what a DataArray cannot hold: spacing, bounds and measures."""
     kept = tuple(x for x in dim.auxiliaries if x.variable.role != "coordinates")
     return replace(dim.unnamed(), auxiliaries=kept)
 
@@ -35,14 +35,14 @@ def _beside_xarray(dim: Dimension) -> Dimension:
 def located(dim: Dimension, label: Any, method: str | None, tolerance: Any) -> Any:
     """Return the position, or the positions, that xarray's `sel` picks along an axis."""
     assert dim.coordinates is not None
-    positions = xr.DataArray(np.arange(len(dim.coordinates)), _decoded([dim]), [dim.name])
+    positions = xr.DataArray(np.arange(len(dim.coordinates)), _decode([dim]), [dim.name])
     try:
         return positions.sel({dim.name: label}, method, tolerance).to_numpy()
     except (KeyError, ValueError, TypeError, NotImplementedError) as error:
         raise CoordinateError(f"Axis '{dim.name}' has no {label!r:.80}: {error}") from error
 
 
-def _decoded(dims: list[Dimension], others: dict[str, Any] | None = None) -> xr.Coordinates:
+def _decode(dims: list[Dimension], others: dict[str, Any] | None = None) -> xr.Coordinates:
     """Decode coordinates as xarray does when it opens a file."""
     stored = {dim.name: (dim.name, dim.coordinates, dict(dim.attrs)) for dim in dims}
     # Months and years have no fixed length, and xarray refuses them as units.

@@ -1,4 +1,4 @@
-"""xarray drives this kind of `Array` through NumPy's protocols, and computes it in `load`."""
+"""xarray uses this kind of `Array` through NumPy's protocols, and computes it in `load`."""
 
 from collections.abc import Callable
 from functools import partial, wraps
@@ -22,13 +22,13 @@ _BY_POSITION = (
 
 
 class DuckArray(Array, ImplicitToExplicitIndexingAdapter):
-    """Whatever xarray makes of a DuckArray is one too.
+    """A DataArray holds this kind of `Array`. Every operation on it returns another one.
 
     xarray computes an array in `load` if it has chunks, or if it has this second base class. With
-    chunks, xarray would hand its groups to flox, which knows only NumPy, dask and cubed.
+    chunks, xarray gives its groups to flox, which knows only NumPy, dask and cubed.
     """
 
-    _trace: groups.Trace | None = None
+    _origin: groups.Origin | None = None
 
     def get_duck_array(self) -> NDArray[Any]:
         return np.asarray(self)
@@ -42,22 +42,20 @@ class DuckArray(Array, ImplicitToExplicitIndexingAdapter):
         return _as_duck(super().imag)
 
     def __getitem__(self, index: Any) -> Any:
-        return _applied("__getitem__", functions.indexed, (self, index), {})
+        return _apply("__getitem__", functions.get_item, (self, index), {})
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Any:
         # xarray asks for objects where a mask has to hold NaN.
-        return _applied(
-            "astype", Array.astype, (self, "f4" if dtype == np.dtype("O") else dtype), {}
-        )
+        return _apply("astype", Array.astype, (self, "f4" if dtype == np.dtype("O") else dtype), {})
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         is_along_first = function in (np.concatenate, np.stack) and args[1:] in ((), (0,))
         if is_along_first and keywords in ({}, {"axis": 0}):
             parts = [x[None] if function is np.stack else x for x in args[0]]
-            traces = [getattr(part, "_trace", None) for part in parts]
-            if (joined := groups.joined(traces)) is not None:
+            origins = [getattr(part, "_origin", None) for part in parts]
+            if (joined := groups.join(origins)) is not None:
                 return DuckArray(joined, (None, *parts[0]._dims[1:]))
-        return _applied(function.__name__, partial(functions.call, function), args, keywords)
+        return _apply(function.__name__, partial(functions.call, function), args, keywords)
 
     def __bool__(self) -> Any:
         return bool(self._single_value())
@@ -81,26 +79,26 @@ def _plain(value: Any) -> Any:
     return value._with_node(value._node) if isinstance(value, DuckArray) else value
 
 
-def _applied(name: str, function: Callable[..., Any], args: Any, keywords: Any) -> Any:
+def _apply(name: str, function: Callable[..., Any], args: Any, keywords: Any) -> Any:
     call, operands = partial(function, **keywords), _plain(args)
     result = _as_duck(call(*operands))
     if isinstance(result, DuckArray):
         if any(isinstance(x, Array) and any(d and d.name for d in x._dims) for x in args):
             node = cautioned(result._node, [_BY_POSITION])
             result = DuckArray(node, tuple(dim and dim.unnamed() for dim in result._dims))
-        traces = [getattr(x, "_trace", None) for x in args]
-        result._trace = groups.traced(name, call, operands, traces, keywords, result)
+        origins = [getattr(x, "_origin", None) for x in args]
+        result._origin = groups.origin_of(name, call, operands, origins, keywords, result)
     return result
 
 
-def _giving_ducks(name: str) -> Callable[..., Any]:
+def _wrap_method(name: str) -> Callable[..., Any]:
     @wraps(method := getattr(Array, name))
     def call(*args: Any, **keywords: Any) -> Any:
-        return _applied(name, method, args, keywords)
+        return _apply(name, method, args, keywords)
 
     return call
 
 
 for _name in (*_OPERATORS, *(f"r{name}" for name in _OPERATORS), *_SPECIAL, *_METHODS):
     _name = _name if _name in LAZY_METHODS else f"__{_name}__"
-    setattr(DuckArray, _name, _giving_ducks(_name))
+    setattr(DuckArray, _name, _wrap_method(_name))

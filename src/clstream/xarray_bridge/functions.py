@@ -42,7 +42,7 @@ def _type(x: Any) -> Any:
     return x.dtype if isinstance(x, Array) else x
 
 
-def indexed(x: Array, index: Any) -> Array:
+def get_item(x: Array, index: Any) -> Array:
     """Index as NumPy does, also with several arrays of positions, of any shape."""
     items = list(index) if isinstance(index, tuple) else [index]
     if len(items) > x.ndim and items[-1] is ...:
@@ -92,7 +92,7 @@ def _einsum(subscripts: str, *operands: Any) -> Array:
 
 
 def _tensordot(a: Any, b: Any, axes: Any) -> Array:
-    """xarray comes here through opt_einsum, where that is installed."""
+    """Compute `tensordot`, which xarray calls through opt_einsum if that is installed."""
     first, second = list(ascii_letters[: a.ndim]), list(ascii_letters[a.ndim :][: b.ndim])
     for ours, theirs in zip(*axes, strict=True):
         second[theirs] = first[ours]

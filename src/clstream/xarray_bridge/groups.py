@@ -1,7 +1,7 @@
 """xarray reduces one group after another, and joins the results. This module makes that one step.
 
-Each array that xarray makes from a group carries a `Trace`. Where the parts of a join have been
-made alike, `groupby_reduce` takes their place, and reads the input once however many there are.
+Each array that xarray makes from a group has an `Origin`. If all parts of a join were made in the
+same way, one `groupby_reduce` replaces them. It reads the input once, for any number of groups.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -19,11 +19,11 @@ from clstream.ops.groups import FUNCTIONS, groupby_reduce
 
 _PER_ELEMENT = ("__array_ufunc__", "astype", "where", "zeros_like", "full_like")
 _VIEWS = ("__getitem__", "transpose", "moveaxis", "squeeze", "broadcast_to", "astype")
-# A table with a label for each position of a longer axis would take too much memory.
+# A table with a label for each position of a longer axis takes too much memory.
 _LONGEST = 1 << 24
 
 
-class Trace(NamedTuple):
+class Origin(NamedTuple):
     """An array has these `positions` along an axis of the `whole`, and may have reduced them."""
 
     whole: Array
@@ -31,58 +31,58 @@ class Trace(NamedTuple):
     positions: Any
     reduction: tuple[str, dict[str, Any]] | None = None
     layout: Array | None = None
-    """The views that followed the reduction, of a node that stands for its result."""
+    """These are the views that came after the reduction, applied to a placeholder."""
 
 
-def traced(
+def origin_of(
     name: str,
     call: Callable[..., Any],
     operands: Sequence[Any],
-    traces: Sequence[Trace | None],
+    origins: Sequence[Origin | None],
     keywords: Mapping[str, Any],
     result: Array,
-) -> Trace | None:
-    """Return the trace of `result`, which is `call(*operands)`, or None if it is no group's."""
-    x, trace = next(((x, t) for x, t in zip(operands, traces, strict=True) if t), (None, None))
-    if trace and trace.layout is not None:
+) -> Origin | None:
+    """Return the origin of `result`, which is `call(*operands)`, or None if it has no group."""
+    x, origin = next(((x, t) for x, t in zip(operands, origins, strict=True) if t), (None, None))
+    if origin and origin.layout is not None:
         if name not in _VIEWS or x is not operands[0]:
             return None
-        return trace._replace(layout=call(trace.layout, *operands[1:]))
+        return origin._replace(layout=call(origin.layout, *operands[1:]))
     if name == "__getitem__":
-        return _picked(*operands)
-    if trace is None or x is None:
+        return _origin_of_pick(*operands)
+    if origin is None or x is None:
         return None
     if name == "transpose":
-        whole = call(trace.whole, *operands[1:])
+        whole = call(origin.whole, *operands[1:])
         changed = np.flatnonzero(np.not_equal(whole.shape, result.shape))
-        return Trace(whole, int(changed[0]), trace.positions) if len(changed) else None
+        return Origin(whole, int(changed[0]), origin.positions) if len(changed) else None
     if name in _PER_ELEMENT and "shape" not in keywords:
-        pairs = list(zip(operands, traces, strict=True))
-        if all(_is_same_part(own, trace) if own else _is_uniform(y) for y, own in pairs):
-            return trace._replace(whole=call(*(own.whole if own else y for y, own in pairs)))
+        pairs = list(zip(operands, origins, strict=True))
+        if all(_is_same_part(own, origin) if own else _is_uniform(y) for y, own in pairs):
+            return origin._replace(whole=call(*(own.whole if own else y for y, own in pairs)))
     given = {k: np.asarray(v).tolist() for k, v in keywords.items() if v is not None}
     # The places that argmax gives are counted within the group.
     is_reduction = name in FUNCTIONS and "arg" not in name and len(operands) == 1
-    if is_reduction and parse_axes(given.pop("axis", None), x._dims) == (trace.axis,):
+    if is_reduction and parse_axes(given.pop("axis", None), x._dims) == (origin.axis,):
         stand_in = Array(Node(name=name, shape=result.shape, dtype=result.dtype))
         if given.keys() <= {"q", "ddof", "method"}:
-            return trace._replace(reduction=(name, given), layout=stand_in)
+            return origin._replace(reduction=(name, given), layout=stand_in)
     return None
 
 
-def joined(traces: Sequence[Trace | None]) -> Node | None:
-    """Return the join of reduced groups along their new first axis, or None if these are not."""
-    known = [trace for trace in traces if trace and trace.layout is not None]
-    if len(known) < max(len(traces), 2) or any(_form(t) != _form(known[0]) for t in known):
+def join(origins: Sequence[Origin | None]) -> Node | None:
+    """Join reduced groups along their new first axis. Return None for any other arrays."""
+    known = [origin for origin in origins if origin and origin.layout is not None]
+    if len(known) < max(len(origins), 2) or any(_form(t) != _form(known[0]) for t in known):
         return None
     whole, axis, _, reduction, layout = known[0]
     assert reduction and layout is not None
     node, labels = layout._node, np.full(whole.shape[axis], np.nan)
     if not isinstance(node, View) or node.inputs[0].inputs or node.shape[0] != 1:
         return None
-    for number, trace in enumerate(known):
-        labels[trace.positions] = number
-    if np.isfinite(labels).sum() != sum(len(trace.positions) for trace in known):
+    for number, origin in enumerate(known):
+        labels[origin.positions] = number
+    if np.isfinite(labels).sum() != sum(len(origin.positions) for origin in known):
         return None
     groups = groupby_reduce(whole, labels, reduction[0], axis=axis, **reduction[1])
     links = [replace(link, axis=link.axis or None) for link in node.axes]
@@ -90,12 +90,12 @@ def joined(traces: Sequence[Trace | None]) -> Node | None:
     return view(groups._node, links, (len(known), *node.shape[1:]))
 
 
-def _form(trace: Trace) -> tuple[Any, ...]:
-    assert trace.layout is not None
-    return trace.whole._node, trace.axis, trace.reduction, trace.layout._node
+def _form(origin: Origin) -> tuple[Any, ...]:
+    assert origin.layout is not None
+    return origin.whole._node, origin.axis, origin.reduction, origin.layout._node
 
 
-def _is_same_part(first: Trace, second: Trace) -> bool:
+def _is_same_part(first: Origin, second: Origin) -> bool:
     is_alike = (first.whole.shape, first.axis, first.reduction) == (
         second.whole.shape,
         second.axis,
@@ -108,7 +108,7 @@ def _is_uniform(operand: Any) -> bool:
     return isinstance(operand, type) or not np.ndim(operand)
 
 
-def _picked(x: Array, index: Any) -> Trace | None:
+def _origin_of_pick(x: Array, index: Any) -> Origin | None:
     items = [item for item in index if item is not ...] if isinstance(index, tuple) else []
     chosen = [
         a for a, item in enumerate(items) if not isinstance(item, slice) or item != slice(None)
@@ -119,4 +119,4 @@ def _picked(x: Array, index: Any) -> Trace | None:
         return None
     positions = range(x.shape[axis])[item] if isinstance(item, slice) else item
     is_list = isinstance(positions, range) or (positions.ndim == 1 and positions.dtype.kind == "i")
-    return Trace(x, axis, positions) if is_list and len(positions) else None
+    return Origin(x, axis, positions) if is_list and len(positions) else None

@@ -29,20 +29,20 @@ def default_chunks(pass_: Pass, followed: Mapping[int, Chunks]) -> Chunks:
     for index in sorted(followed, key=lambda index: -steps[index].node.size):
         for bound, lengths in zip(steps[index].bounds, followed[index], strict=True):
             if bound.axis is not None and bound.scale and bound.multiple == 1:
-                offers[bound.axis].append(_edges_seen(bound, lengths, domain[bound.axis]))
+                offers[bound.axis].append(_edges_in_pass(bound, lengths, domain[bound.axis]))
     given = {
         axis: _lengths(offered, domain[axis]) for axis, offered in enumerate(offers) if offered
     }
     widest = max(step.node.dtype.itemsize for step in steps)
     unit = tuple(map(rounded_up, chunk_unit(pass_.program) or pass_.grid.tile, pass_.program.box))
-    return _grown(domain, unit, widest, given)
+    return _grow_blocks(domain, unit, widest, given)
 
 
 def source_chunks(source: Source) -> Chunks:
     """Choose blocks that are whole chunks of the source's file, or else long runs."""
     itemsize = source.dtype.itemsize
     unit = source.chunks or slab_shape(source.shape, _block_bytes() // itemsize)
-    return _grown(source.shape, unit, itemsize, {})
+    return _grow_blocks(source.shape, unit, itemsize, {})
 
 
 def chosen_chunks(wanted: Any, node: Node, default: Chunks) -> Chunks:
@@ -83,7 +83,7 @@ def blocks_of(chunks: Chunks) -> Iterator[tuple[Index, Region]]:
     return zip(places, product(*spans), strict=True)
 
 
-def _edges_seen(bound: LinkBounds, lengths: tuple[int, ...], length: int) -> list[int]:
+def _edges_in_pass(bound: LinkBounds, lengths: tuple[int, ...], length: int) -> list[int]:
     """Return where the edges of an input's blocks fall along an axis of the pass."""
     edges = list(accumulate(lengths, initial=0))
     if abs(bound.scale) == 1 and edges[-1] == length:
@@ -95,7 +95,7 @@ def _edges_seen(bound: LinkBounds, lengths: tuple[int, ...], length: int) -> lis
 
 
 def _lengths(offers: list[list[int]], length: int) -> tuple[int, ...]:
-    """Return the block lengths. Each input cuts only the stretch that no earlier input covers."""
+    """Return the block lengths. An input adds edges only where no earlier input reaches."""
     edges, covered = {0, length}, list[range]()
     for offer in offers:
         edges |= {e for e in offer if 0 < e < length and not any(e in span for span in covered)}
@@ -103,7 +103,7 @@ def _lengths(offers: list[list[int]], length: int) -> tuple[int, ...]:
     return tuple(stop - start for start, stop in pairwise(sorted(edges)))
 
 
-def _grown(shape: Shape, unit: Shape, itemsize: int, given: Mapping[int, Shape]) -> Chunks:
+def _grow_blocks(shape: Shape, unit: Shape, itemsize: int, given: Mapping[int, Shape]) -> Chunks:
     """Double the shortest side of `unit` until it has a block's size. That keeps halos small."""
     block = [max(given[a]) if a in given else min(unit[a], n) for a, n in enumerate(shape)]
     while free := [a for a, n in enumerate(shape) if a not in given and block[a] < n]:

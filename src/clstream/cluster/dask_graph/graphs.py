@@ -20,7 +20,7 @@ from clstream.cluster.dask_graph.blocks import (
     source_chunks,
     without_empty,
 )
-from clstream.cluster.dask_graph.inputs import array_of, memory_array, picked, source_array
+from clstream.cluster.dask_graph.inputs import array_of, memory_array, pick, source_array
 from clstream.cluster.dask_graph.specs import BlockSpec, Upstream
 from clstream.errors import InputError, UnsupportedError
 from clstream.graph.fingerprint import digest
@@ -42,7 +42,7 @@ from clstream.runtime.parts import is_from_dask, is_in_files
 from clstream.storage.io.readers import Index, shares
 from clstream.units import GIB
 
-_STATES_A_TASK = 16
+_STATES_PER_TASK = 16
 
 
 def as_dask_array(node: Node, chunks: Any, options: Options) -> Any:
@@ -53,7 +53,7 @@ def as_dask_array(node: Node, chunks: Any, options: Options) -> Any:
     if not node.size:
         blocks = chosen_chunks(chunks, node, _one_block(node))
         return da.empty(node.shape, dtype=node.dtype, chunks=blocks)
-    # No device is known yet. The passes are those of a modest one; each task picks its own tiles.
+    # No device is known yet. Plan for a small one. Each task then picks its own tiles.
     limits = Limits(
         device_memory=int(options.device_memory or GIB),
         max_buffer=GIB,
@@ -111,12 +111,12 @@ class _Builder:
         if isinstance(node, Read):
             return source_array(node.source)
         if isinstance(node, Gather):
-            return picked(self._arrays[node.inputs[0]], node.axis, node.indices)
+            return pick(self._arrays[node.inputs[0]], node.axis, node.indices)
         if isinstance(node, Regrouped):
             array, (axis, indices, _) = self._arrays[node.inputs[0]], node.regrouping
-            return (array if indices is None else picked(array, axis, indices)).reshape(node.shape)
+            return (array if indices is None else pick(array, axis, indices)).reshape(node.shape)
         if isinstance(node, Blocks):
-            return _called(node, [self._arrays[x] for x in node.inputs])
+            return _call_by_blocks(node, [self._arrays[x] for x in node.inputs])
         if node in self._constants:
             return memory_array(self._constants[node], node.key, _one_block(node))
         assert isinstance(node, Host)
@@ -124,7 +124,7 @@ class _Builder:
         name = f"{node.name}-{digest(node, [array.name for array in inputs])}"
         task = Task(
             (name, *[0] * node.ndim),
-            tasks.evaluated,
+            tasks.evaluate_on_host,
             node.standing_for(node, []),
             list(map(_upstream, node.inputs, inputs)),
             *(TaskRef((array.name, *[0] * array.ndim)) for array in inputs),
@@ -142,7 +142,7 @@ class _Builder:
         arrays = {x.key: self._array(x) for x in (*loads.values(), *numbers)}
         chunks = self._blocks(pass_, loads)
 
-        # The node of a dask source holds the whole upstream graph, which must not travel.
+        # The node of a dask source holds the whole upstream graph, which is too large to send.
         steps = (
             replace(step, node=outline(step.node)) if index in loads else step
             for index, step in enumerate(program.steps)
@@ -159,8 +159,8 @@ class _Builder:
         layer = [DataNode(f"plan-{spec.name}", spec), *_block_tasks(spec, chunks)]
         blocks = array_of(spec.name, layer, chunks, results[0].dtype, list(arrays.values()))
         for position, node in enumerate(results):
-            own = blocks if len(results) == 1 else _one_result(blocks, position, node)
-            self._arrays[node] = _reduced(node, own) if isinstance(node, Reduce) else own
+            own = blocks if len(results) == 1 else _pick_result(blocks, position, node)
+            self._arrays[node] = _merge_states(node, own) if isinstance(node, Reduce) else own
 
     def _blocks(self, pass_: Pass, loads: dict[int, Node]) -> Chunks:
         followed = {
@@ -204,7 +204,7 @@ def _places_needed(spec: BlockSpec, block: Region) -> list[tuple[str, Index]]:
     return list(places)
 
 
-def _called(node: Blocks, inputs: list[Any]) -> Any:
+def _call_by_blocks(node: Blocks, inputs: list[Any]) -> Any:
     """Make a task for each block of a user's function."""
     assert node.block
     name = f"{node.name}-{digest(node, [array.name for array in inputs])}"
@@ -217,11 +217,11 @@ def _called(node: Blocks, inputs: list[Any]) -> Any:
         places = [(number, there) for number, own in enumerate(touched) for there in sorted(own)]
         blocks = (TaskRef((upstream[number].name, *there)) for number, there in places)
         given = TaskRef(shared), block, upstream, places
-        layer.append(Task((name, *place), tasks.called, *given, *blocks))
+        layer.append(Task((name, *place), tasks.call_function, *given, *blocks))
     return array_of(name, layer, chunks, node.dtype, inputs)
 
 
-def _one_result(blocks: Any, position: int, node: Node) -> Any:
+def _pick_result(blocks: Any, position: int, node: Node) -> Any:
     name = f"{node.name}-{digest(blocks.name, position)}"
     layer = [
         Task((name, *place), getitem, TaskRef((blocks.name, *place)), position)
@@ -230,7 +230,7 @@ def _one_result(blocks: Any, position: int, node: Node) -> Any:
     return array_of(name, layer, blocks.chunks, node.dtype, [blocks])
 
 
-def _reduced(node: Reduce, states: Any) -> Any:
+def _merge_states(node: Reduce, states: Any) -> Any:
     """Merge the states in a tree for each block of the result."""
     token = digest(states.name)
     name, layer = f"{node.name}-finish-{token}", list[Task]()
@@ -241,10 +241,14 @@ def _reduced(node: Reduce, states: Any) -> Any:
     chunks = (*kept, *((length,) for length in node.shape[len(kept) :]))
     for place, region in blocks_of(chunks):
         keys = lines[region]
-        while len(keys) > _STATES_A_TASK:
-            groups = [keys[at : at + _STATES_A_TASK] for at in range(0, len(keys), _STATES_A_TASK)]
+        while len(keys) > _STATES_PER_TASK:
+            groups = [
+                keys[at : at + _STATES_PER_TASK] for at in range(0, len(keys), _STATES_PER_TASK)
+            ]
             keys = [(f"{node.name}-merge-{token}", len(layer) + n) for n in range(len(groups))]
             for key, group in zip(keys, groups, strict=True):
-                layer.append(Task(key, tasks.merged, node, *map(TaskRef, group)))
-        layer.append(Task((name, *place), tasks.finished, node, region, *map(TaskRef, keys)))
+                layer.append(Task(key, tasks.merge_states, node, *map(TaskRef, group)))
+        layer.append(
+            Task((name, *place), tasks.finish_reduction, node, region, *map(TaskRef, keys))
+        )
     return array_of(name, layer, chunks, node.dtype, [states])

@@ -1,4 +1,4 @@
-"""Sources become dask arrays here. Tasks read files themselves, and get all else as blocks."""
+"""Sources become dask arrays here. Tasks read files themselves, and get other data as blocks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from numpy.typing import NDArray
 
 from clstream.cluster.dask_graph.blocks import Chunks, blocks_of, source_chunks, without_empty
-from clstream.cluster.dask_graph.tasks import narrowed, read_block
+from clstream.cluster.dask_graph.tasks import narrow_block, read_block
 from clstream.graph.fingerprint import digest
 from clstream.graph.io import Source
 from clstream.graph.mosaic import MosaicSource, Part
@@ -32,13 +32,13 @@ def source_array(source: Source, chunks: Chunks | None = None) -> Any:
                 # dask cannot pick from an array that has empty blocks.
                 return source.array.rechunk(without_empty(source.array.chunks))
             case PickedSource():
-                return picked(source_array(source.base), source.axis, source.indices)
+                return pick(source_array(source.base), source.axis, source.indices)
             case ReshapedSource():
                 return source_array(source.base).reshape(source.shape)
             case MosaicSource():
-                return _joined(source.parts)
+                return _join(source.parts)
             case NarrowedSource():
-                return source_array(source.base).map_blocks(narrowed, meta=_meta(source))
+                return source_array(source.base).map_blocks(narrow_block, meta=_meta(source))
             case MemorySource():
                 return memory_array(source.array, source.token, chunks or source_chunks(source))
     chunks = chunks or source_chunks(source)
@@ -58,7 +58,7 @@ def memory_array(values: NDArray[Any], token: str, chunks: Chunks) -> Any:
     return array_of(name, views, chunks, values.dtype, [])
 
 
-def picked(array: Any, axis: int, indices: Indices) -> Any:
+def pick(array: Any, axis: int, indices: Indices) -> Any:
     index: Any = indices
     if isinstance(indices, range):
         index = slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step)
@@ -71,7 +71,7 @@ def array_of(name: str, tasks: list[Any], chunks: Chunks, dtype: DType, used: li
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
-def _joined(parts: Sequence[Part]) -> Any:
+def _join(parts: Sequence[Part]) -> Any:
     """Concatenate the parts of a join. Some axis always has a cut that crosses no part."""
     for axis in range(len(parts[0].place)):
         groups: list[list[Part]] = []
@@ -83,7 +83,7 @@ def _joined(parts: Sequence[Part]) -> Any:
             groups[-1].append(part)
             end = max(end, span.stop)
         if len(groups) > 1:
-            return da.concatenate(list(map(_joined, groups)), axis)
+            return da.concatenate(list(map(_join, groups)), axis)
     (only,) = parts
     return source_array(only.source)
 

@@ -38,7 +38,7 @@ class _Fitted(NamedTuple):
     pass_: Pass
     kernels: PassKernels
     turns: threading.Semaphore
-    """It admits as many tasks as fit in host memory. The allocator does so for the device."""
+    """It lets as many tasks run as fit in host memory. The allocator limits device memory."""
 
 
 _fitted: LRUCache[_Fitted] = LRUCache(64, lambda _: 1)
@@ -58,7 +58,7 @@ def stream_block(
         kept = [collector_for(pass_, i, region, [region], None) for i in range(len(pass_.targets))]
         inputs, executor = PassInputs(sources, numbers), executor_for(device.handle)
         stream(pass_, region, inputs, kept, executor, [events.append], kernels=kernels)
-    # Blocks are separate tasks, so nothing could add up their counts.
+    # The warning has no count, because each block is a separate task.
     failed = {event.name for event in events if isinstance(event, Counted)}
     for counter in pass_.counters.distinct:
         if counter.name in failed:
@@ -91,7 +91,7 @@ def _block_pass(spec: BlockSpec, limits: Limits) -> Pass:
     block = spec.largest_block
     program = spec.program.unaligned(range(len(block)))
     sinks = [None] * len(program.results)
-    # Buffers are pinned once for all blocks, so tiles are priced on the whole array if they can be.
+    # Buffers are pinned once for all blocks, so first try the tile that suits the whole array.
     if overall := fit(program, sinks, limits, unit=block).best:
         pass_ = replace(overall, grid=Grid(block, block, tuple(map(min, overall.grid.tile, block))))
         if excess(pass_) <= 1:

@@ -54,7 +54,7 @@ def run_block(
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def called(
+def call_function(
     node: Blocks, block: Region, upstream: list[Upstream], places: list[Any], *blocks: Any
 ) -> NDArray[Any]:
     """Compute one block of a user's function."""
@@ -69,16 +69,16 @@ def _empty_source(upstream: Upstream) -> BlockSource:
     return BlockSource(name=name, shape=x.shape, dtype=x.dtype, token=x.key, route="", edges=edges)
 
 
-def merged(node: Reduce, first: State, *others: State) -> State:
+def merge_states(node: Reduce, first: State, *others: State) -> State:
     # Merging overwrites, and dask may use a task's result again.
     return reduce(node.merge, others, first.copy())
 
 
-def finished(node: Reduce, kept: Region, *states: State) -> NDArray[Any]:
-    return node.finish(merged(node, *states), kept)
+def finish_reduction(node: Reduce, kept: Region, *states: State) -> NDArray[Any]:
+    return node.finish(merge_states(node, *states), kept)
 
 
-def evaluated(node: Host, upstream: list[Upstream], *values: Any) -> NDArray[Any]:
+def evaluate_on_host(node: Host, upstream: list[Upstream], *values: Any) -> NDArray[Any]:
     inputs = (x.checked((0,) * x.node.ndim, v) for x, v in zip(upstream, values, strict=True))
     # The value may be a view of the graph's own tables.
     return node.evaluate(*inputs).copy()
@@ -93,7 +93,7 @@ def read_block(source: Source, region: Region) -> NDArray[Any]:
     return block
 
 
-def narrowed(block: Any) -> Any:
+def narrow_block(block: Any) -> Any:
     """Convert float64 to float32 on the host, as a device with doubles does."""
     with np.errstate(over="ignore"):
         narrow = np.asanyarray(block).astype(FLOAT32)

@@ -10,7 +10,7 @@ import cloudpickle
 
 from clstream.cluster.distributed.batches import BatchSpec, check_kernels
 from clstream.cluster.distributed.dispatch import dispatch
-from clstream.cluster.distributed.survey import answers, survey
+from clstream.cluster.distributed.survey import ask_workers, survey
 from clstream.errors import InputError
 from clstream.graph.io import Sink, Source
 from clstream.graph.kinds.blocks import Blocks
@@ -92,7 +92,8 @@ class ClusterBackend:
                 "it on a file system that they share, or run on one device."
             )
         for path in source.files[:1]:
-            for worker, exists in answers(self._client, os.path.exists, path.absolute()).items():
+            answers = ask_workers(self._client, os.path.exists, path.absolute())
+            for worker, exists in answers.items():
                 if not exists:
                     raise InputError(
                         f"Worker {worker} cannot see {path}. Put it on a file system that the "

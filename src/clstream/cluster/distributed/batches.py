@@ -51,7 +51,7 @@ class Outcome:
     """A worker returns this to the client for each batch."""
 
     events: list[Event] = field(default_factory=list)
-    """Their times are on `time.time`'s clock, which hosts have in common."""
+    """Their times come from `time.time`, which is the same on all hosts."""
     written: list[Piece] = field(default_factory=list)
     returned: dict[int, Any] = field(default_factory=dict)
     """These are values, or the states of reductions, by their position among the results."""
@@ -63,7 +63,7 @@ def run_batch(spec: BatchSpec, region: Region) -> Outcome | ClstreamError:
     try:
         return _run_batch(spec, region)
     except ClstreamError as error:
-        return bare(error)
+        return without_causes(error)
 
 
 def check_kernels(pass_: Pass, options: Options) -> ClstreamError | None:
@@ -71,7 +71,7 @@ def check_kernels(pass_: Pass, options: Options) -> ClstreamError | None:
         executor = executor_for(plugin_of(get_worker()).device(options).handle)
         build(executor, PassKernels(pass_), pass_.threads)
     except ClstreamError as error:
-        return bare(error)
+        return without_causes(error)
     return None
 
 
@@ -79,8 +79,11 @@ async def halt(job: str, dask_worker: Any) -> None:
     await asyncio.to_thread(plugin_of(dask_worker).halt, job)
 
 
-def bare(error: ClstreamError) -> ClstreamError:
-    """Drop an error's causes, which may not pickle. Return it from a task, or dask will log it."""
+def without_causes(error: ClstreamError) -> ClstreamError:
+    """Copy an error without its causes, which may not pickle.
+
+    A task returns this error and does not raise it, because dask logs what a task raises.
+    """
     twin = type(error)(*error.args)
     twin._culprit = error._culprit
     return twin
@@ -99,7 +102,7 @@ def _run_batch(spec: BatchSpec, region: Region) -> Outcome:
 
     with plugin.running(spec.job), ExitStack() as files:
         executor = executor_for(plugin.device(spec.options).handle)
-        # One batch at a time keeps within host_memory, and the next streams while this one syncs.
+        # Only one batch streams at a time, to fit host_memory. The next starts while this syncs.
         with plugin.streaming:
             plugin.check(spec.job)
             collectors = [

@@ -18,8 +18,8 @@ from clstream.storage.extras import require
 if TYPE_CHECKING:
     from clstream.cluster.distributed.backend import ClusterBackend
 
-# A terminal sends Ctrl-C to the workers too, but it is for the client to stop them.
-_DEAF = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+# A terminal sends Ctrl-C to the workers too, but only the client may stop them.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def cluster_backend(
 
     from clstream.cluster.distributed.backend import ClusterBackend
 
-    with _local_cluster(devices) if devices else _connected(options.scheduler) as client:
+    with _local_cluster(devices) if devices else _connect(options.scheduler) as client:
         try:
             if not client.nthreads():
                 notify(f"Waiting for a worker to join {client.scheduler.address}.")
@@ -47,14 +47,14 @@ def cluster_backend(
                 f"{RESUMING}"
             ) from error
         except Exception as error:
-            # A client that has lost its scheduler fails in all sorts of ways.
+            # A client that has lost its scheduler can raise many kinds of error.
             if client.status != "running" or isinstance(error, CancelledError | CommClosedError):
                 raise JobError(f"The scheduler was lost, or dropped the job. {RESUMING}") from error
             raise
 
 
-def _connected(scheduler: Any) -> AbstractContextManager[Any]:
-    """Give a client for the job. One that the user gave stays open afterwards."""
+def _connect(scheduler: Any) -> AbstractContextManager[Any]:
+    """Return a client for the job. The user's own client stays open afterwards."""
     from distributed import Client
 
     if isinstance(scheduler, Client):
@@ -82,7 +82,7 @@ def _local_cluster(workers: int) -> Iterator[Any]:
 
     settings = {
         "distributed.worker.multiprocessing-method": "spawn",
-        # dask would otherwise set thread counts and malloc's thresholds in this very process.
+        # By default, dask sets thread counts and malloc's thresholds in this process too.
         "distributed.nanny.pre-spawn-environ": {},
     }
     with dask.config.set(settings):
@@ -91,11 +91,11 @@ def _local_cluster(workers: int) -> Iterator[Any]:
             threads_per_worker=max(2, CPU_COUNT // workers),
             memory_limit=0,
             host="127.0.0.1",
-            # Even with no dashboard, the scheduler would claim its usual port.
+            # Even with no dashboard, the scheduler takes its usual port.
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
-            preload=[_DEAF],
+            preload=[_IGNORE_CTRL_C],
         )
     with cluster, Client(cluster, set_as_default=False) as client:
         yield client

@@ -25,10 +25,10 @@ from clstream.units import GIB
 
 # A batch of this size fills a device's pipeline, and little is lost if its worker is killed.
 _BATCH_BYTES = GIB
-_LEAST_BATCHES_A_WORKER = 8
-_IN_FLIGHT_A_WORKER = 2
+_LEAST_BATCHES_PER_WORKER = 8
+_RUNNING_PER_WORKER = 2
 # States wait on the client for earlier batches, so batches must not be sent far ahead of those.
-_AHEAD_A_WORKER = 4
+_AHEAD_PER_WORKER = 4
 
 
 def dispatch(
@@ -40,15 +40,15 @@ def dispatch(
     listener: Listener,
 ) -> PassFinished:
     shape = batch_shape(spec.pass_, region, targets, max(1, len(client.nthreads())))
-    intake = _Intake(spec.pass_, region, targets, job_state, listener)
+    receiver = _Receiver(spec.pass_, region, targets, job_state, listener)
     with closing(_Batches(client, spec, cut(region, shape))) as batches:
-        while batches.hand_out(intake.merged):
-            intake.take(*batches.next_done())
-    return intake.total
+        while batches.submit_more(receiver.merged):
+            receiver.take(*batches.next_done())
+    return receiver.total
 
 
 def batch_shape(pass_: Pass, region: Region, targets: Sequence[Target], workers: int) -> Shape:
-    """Choose batches of whole write units. They extend along reduced axes, so few states travel."""
+    """Choose batches of whole write units. They extend along reduced axes, to send few states."""
     write_unit, weight, reduced = list(pass_.grid.write_unit), pass_.weight, set[int]()
     for node, place, missing in targets:
         if missing and node.merged_axes:
@@ -60,7 +60,7 @@ def batch_shape(pass_: Pass, region: Region, targets: Sequence[Target], workers:
             weight += 8 * node.dtype.itemsize
     axes = sorted(range(len(write_unit)), key=reduced.__contains__)
     counts = tuple(ceil_div(shape_of(region)[axis], write_unit[axis]) for axis in axes)
-    even_share = prod(counts) // (_LEAST_BATCHES_A_WORKER * workers)
+    even_share = prod(counts) // (_LEAST_BATCHES_PER_WORKER * workers)
     write_units = slab_shape(counts, min(even_share, _BATCH_BYTES // (prod(write_unit) * weight)))
     return tuple(write_units[axes.index(axis)] * length for axis, length in enumerate(write_unit))
 
@@ -71,8 +71,8 @@ class _Batches:
     def __init__(self, client: Any, spec: BatchSpec, regions: Iterator[Region]) -> None:
         self._client, self._job = client, spec.job
         self._regions = enumerate(regions)
-        self._handed = 0
-        self._flying: dict[Any, tuple[int, Region, str | None]] = {}
+        self._submitted = 0
+        self._running: dict[Any, tuple[int, Region, str | None]] = {}
         self._done = as_completed(loop=client.loop)
         self._is_settled = False
         # Unlike scattered data, a task's result can be made again if its workers die.
@@ -80,14 +80,14 @@ class _Batches:
             key = f"clstream-plan-{spec.job}"
             self._spec = client.submit(pickle.loads, cloudpickle.dumps(spec), key=key)
 
-    def hand_out(self, merged: int) -> bool:
+    def submit_more(self, merged: int) -> bool:
         """Give every worker enough tasks, and return whether any task is running."""
-        # By itself, dask would send every batch to the worker that already has the `BatchSpec`.
+        # By itself, dask sends every batch to the worker that already has the `BatchSpec`.
         workers = list(self._client.nthreads()) or [None]
-        while self._handed - merged < _AHEAD_A_WORKER * len(workers):
-            load = Counter(worker for *_, worker in self._flying.values())
+        while self._submitted - merged < _AHEAD_PER_WORKER * len(workers):
+            load = Counter(worker for *_, worker in self._running.values())
             worker = min(workers, key=load.__getitem__)
-            if load[worker] >= _IN_FLIGHT_A_WORKER or not (batch := next(self._regions, None)):
+            if load[worker] >= _RUNNING_PER_WORKER or not (batch := next(self._regions, None)):
                 break
             future = self._client.submit(
                 run_batch,
@@ -98,16 +98,16 @@ class _Batches:
                 allow_other_workers=worker is not None,
                 priority=-batch[0],
             )
-            self._flying[future] = (*batch, worker)
+            self._running[future] = (*batch, worker)
             self._done.add(future)
-            self._handed += 1
-        self._is_settled = not self._flying
+            self._submitted += 1
+        self._is_settled = not self._running
         return not self._is_settled
 
     def next_done(self) -> tuple[int, Region, Outcome]:
         future = next(self._done)
         outcome = future.result()
-        number, region, _ = self._flying.pop(future)
+        number, region, _ = self._running.pop(future)
         future.release()
         if isinstance(outcome, Exception):
             raise outcome
@@ -117,13 +117,13 @@ class _Batches:
         # The error that ended the job is more useful than one about a lost scheduler.
         with suppress(Exception):
             if not self._is_settled:
-                self._client.cancel([self._spec, *self._flying])
+                self._client.cancel([self._spec, *self._running])
                 self._client.run(halt, self._job, on_error="ignore")
             self._spec.release()
 
 
-class _Intake:
-    """This records what batches have written. It merges states in order, so that sums repeat."""
+class _Receiver:
+    """This records what batches have written. It merges states in order, for reproducible sums."""
 
     def __init__(
         self,
@@ -151,7 +151,7 @@ class _Intake:
         }
 
     def take(self, number: int, batch: Region, outcome: Outcome) -> None:
-        # The counts go on record before the regions that they belong to.
+        # Record the counts before the regions that they belong to.
         for event in outcome.events:
             if isinstance(event, Counted):
                 self._listener(event)

@@ -26,8 +26,8 @@ _installing = threading.Lock()
 class DevicePlugin(WorkerPlugin):
     """This gives each worker on a host its own device, and lets a client stop its tasks there.
 
-    A worker's turn among the devices is the first lock file that it can lock. So one that joins
-    late, or replaces a dead one, gets a device that is free.
+    A worker tries numbered lock files in order, and the first free number chooses its device. So a
+    worker that joins late, or replaces a dead one, gets a device that is free.
     """
 
     name = "clstream"
@@ -40,7 +40,7 @@ class DevicePlugin(WorkerPlugin):
         self._running: Counter[str] = Counter()
         self._halted: set[str] = set()
         self._changed = threading.Condition()
-        # Two batch jobs on one host each see devices of their own.
+        # Two Slurm jobs on one host each see devices of their own.
         batch_job = os.environ.get("SLURM_JOB_ID")
         group = worker.scheduler.address, socket.gethostname(), system.user_id(), batch_job
         for self._turn in count():

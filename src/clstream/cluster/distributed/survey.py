@@ -8,7 +8,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
-from clstream.cluster.distributed.batches import bare
+from clstream.cluster.distributed.batches import without_causes
 from clstream.cluster.distributed.plugin import DevicePlugin, plugin_of
 from clstream.device.limits import limits_for
 from clstream.errors import ClstreamError, InputError
@@ -24,7 +24,7 @@ class WorkerResources(NamedTuple):
     device_name: str
     shares_memory: bool
     limits: Limits
-    """The worker would have these limits if no other worker shared its host."""
+    """These limits hold if no other worker shares the host."""
     memory_limit: int | None
     """dask kills the worker if it uses more bytes than this."""
 
@@ -37,7 +37,7 @@ def survey(client: Any, options: Options) -> tuple[str, Limits]:
         client.submit(socket.gethostname, pure=False).result()
         _check_versions(client)
         client.register_plugin(DevicePlugin())
-        for address, answer in answers(client, _resources, options).items():
+        for address, answer in ask_workers(client, _resources, options).items():
             if isinstance(answer, Exception):
                 raise InputError(f"Worker {address}: {answer}") from answer
             workers.append(answer)
@@ -46,7 +46,7 @@ def survey(client: Any, options: Options) -> tuple[str, Limits]:
     return name, joint_limits(workers, options)
 
 
-def answers(client: Any, function: Any, *arguments: Any) -> dict[str, Any]:
+def ask_workers(client: Any, function: Any, *arguments: Any) -> dict[str, Any]:
     """Call a function on each worker, and return its result or error. Leave out dead workers."""
     given = client.run(function, *arguments, on_error="return")
     return {worker: answer for worker, answer in given.items() if not isinstance(answer, OSError)}
@@ -90,7 +90,7 @@ def _share(own: WorkerResources, workers: Sequence[WorkerResources], options: Op
 
 def _check_versions(client: Any) -> None:
     ours = version("clstream")
-    for worker, theirs in answers(client, version, "clstream").items():
+    for worker, theirs in ask_workers(client, version, "clstream").items():
         if theirs != ours:
             has = "no clstream" if isinstance(theirs, Exception) else f"clstream {theirs}"
             raise InputError(f"Worker {worker} has {has}. Install version {ours} on every worker.")
@@ -105,7 +105,7 @@ def _find_resources(options: Options, worker: Any) -> WorkerResources | Clstream
     try:
         device = plugin_of(worker).device(options)
     except ClstreamError as error:
-        return bare(error)
+        return without_causes(error)
     limits = replace(limits_for(device, options), threads=options.threads or worker.state.nthreads)
     host, memory_limit = socket.gethostname(), worker.memory_manager.memory_limit
     return WorkerResources(

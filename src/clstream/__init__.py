@@ -29,7 +29,7 @@ def run(
     vars: "_Mapping[str, str | _PathLike[str] | int] | None" = None,
     **options: _Any,
 ) -> Report:
-    """Run a config, as `clstream run` does. An option given here beats the file's.
+    """Run a config, as `clstream run` does. An option given here overrides the file's.
 
     Outputs marked `print` are in the report's `values`.
 

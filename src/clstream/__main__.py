@@ -1,4 +1,4 @@
-"""`python -m clstream`."""
+"""`python -m clstream` runs this module."""
 
 from clstream.cli import main
 

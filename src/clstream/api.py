@@ -1,4 +1,4 @@
-"""The public functions that run jobs, and their outputs."""
+"""These public functions run or plan jobs. An `Output` tells them where a result goes."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -85,7 +85,7 @@ class Output:
         stored = parse_dtype(next(t for t in (dtype, own, x.dtype) if t is not None))
         if fill_value is not None:
             fill_value = fitted(fill_value, stored, "fill_value")
-        self._node = _converted(x, stored, fill_value)._node
+        self._node = _convert(x, stored, fill_value)._node
         layout |= {"shuffle": shuffle, "fill_value": fill_value}
         plain = partial(make_sink, target, shape=x._node.shape, dtype=stored, **layout)
         settings = {k: v for k, v in {**layout, **added}.items() if v is not None}
@@ -111,7 +111,7 @@ class Output:
         """Keep the layout that release 0.1.0 chose, if it began this output."""
         from clstream.runtime.resume.earlier_work import has_work
 
-        with suppress(InputError):  # That release could not have written it.
+        with suppress(InputError):  # Release 0.1.0 refused these settings.
             old = self._released_sink() if self._released_sink else self._sink
             if old.token != self._sink.token and has_work(self._node, old, options.overwrite):
                 return old
@@ -122,13 +122,13 @@ class Output:
 
 
 def _history(x: Array, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return what an output's record says beyond its fingerprint and its sources."""
+    """Return the recipe and the spacing, which go into an output's record."""
     history: dict[str, Any] = {"recipe": {**recipe(step_of(x)), "settings": settings}}
     return history | ({"spacing": x.spacing, "spacing_units": x.spacing_units} if x.spacing else {})
 
 
 @replayable
-def _converted(x: Array, dtype: DType, fill_value: Any) -> Array:
+def _convert(x: Array, dtype: DType, fill_value: Any) -> Array:
     return Array(stored_as(numbered_within(x._node, dtype), dtype, fill_value))
 
 
@@ -145,9 +145,11 @@ def compute(*arrays: Any, **options: Any) -> tuple[Any, ...]:
         raise UnsupportedError("compute takes arrays. An Output goes to store.")
     values = {str(position): array for position, array in enumerate(arrays)}
     if options.get("device") == "all" and options.get("scheduler") is None:
-        # The results come to this process anyway, so workers would only add copies.
+        # The results come to this process anyway, so workers only add copies.
         options["device"] = "auto"
-    results = zip(arrays, _finished(job([], values, _parsed(options))).values.values(), strict=True)
+    results = zip(
+        arrays, _run(job([], values, _parse_options(options))).values.values(), strict=True
+    )
     return tuple(as_columns(result) if isinstance(x, Table) else result for x, result in results)
 
 
@@ -162,11 +164,11 @@ def store(*outputs: Output, **options: Any) -> Report:
     """
     if not outputs or not all(isinstance(output, Output) for output in outputs):
         raise InputError("store takes one or more Outputs: cs.store(cs.Output(x, 'out.h5::/x')).")
-    return _finished(job(outputs, {}, _parsed(options)))
+    return _run(job(outputs, {}, _parse_options(options)))
 
 
 def plan(*outputs_or_arrays: Any, **options: Any) -> Plan:
-    """Make every check that `store` or `compute` would make, and return the job's plan.
+    """Make the same checks as `store` or `compute`, and return the job's plan.
 
     It writes nothing.
 
@@ -176,13 +178,13 @@ def plan(*outputs_or_arrays: Any, **options: Any) -> Plan:
     """
     outputs = [item for item in outputs_or_arrays if isinstance(item, Output)]
     arrays = {str(i): x for i, x in enumerate(outputs_or_arrays) if not isinstance(x, Output)}
-    return job(outputs, arrays, _parsed(options)).plan()
+    return job(outputs, arrays, _parse_options(options)).plan()
 
 
 def to_dask(array: Any, chunks: Any = None, **options: Any) -> Any:
     from clstream.cluster.dask_graph.graphs import as_dask_array
 
-    return as_dask_array(array._node, chunks, _parsed(options))
+    return as_dask_array(array._node, chunks, _parse_options(options))
 
 
 def job(outputs: Sequence[Output], values: Mapping[str, Any], options: "Options") -> "AnyJob":
@@ -199,13 +201,13 @@ def job(outputs: Sequence[Output], values: Mapping[str, Any], options: "Options"
     return UnsizedJob(sized, unsized, nodes, options) if unsized else Job(sized, nodes, options)
 
 
-def _parsed(keywords: dict[str, Any]) -> "Options":
+def _parse_options(keywords: dict[str, Any]) -> "Options":
     from clstream.options import parse_options
 
     return parse_options(keywords)
 
 
-def _finished(job: "AnyJob") -> Report:
+def _run(job: "AnyJob") -> Report:
     report = job.run()
     for text in report.warnings:
         warnings.warn(text, ClstreamWarning, stacklevel=_depth_of_user())

@@ -1,4 +1,4 @@
-"""The lazy array. Its operators and methods build nodes; nothing runs until a result is wanted."""
+"""An `Array` is lazy. Its operators and methods build nodes, which a job computes later."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -57,10 +57,10 @@ LAZY_METHODS = frozenset(
     max var std any all count_nonzero argmin argmax median percentile isel sel coordinate
     with_metadata drop_labels conj""".split()  # noqa: SIM905
 )
-"""The methods that a config may call."""
+"""A config may call these methods."""
 
 KEEPING_UNITS = ("mean", "min", "max", "nanmean", "nanmin", "nanmax")
-"""These reductions give the quantity that they were given."""
+"""The result of these reductions has the same units as their input."""
 
 _Binary = Callable[["Array", Any], "Array"]
 
@@ -73,7 +73,7 @@ def _binary(name: str) -> _Binary:
     return lambda self, other: elementwise(logic.UFUNCS[name], self, other)
 
 
-def _both_ways(name: str) -> tuple[_Binary, _Binary]:
+def _binary_and_reflected(name: str) -> tuple[_Binary, _Binary]:
     return _binary(name), lambda self, other: elementwise(logic.UFUNCS[name], other, self)
 
 
@@ -132,21 +132,21 @@ class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy, 
 
     @property
     def nbytes(self) -> int:
-        """The bytes that the whole result would take in memory."""
+        """The size of the whole result, in bytes."""
         return self._sized()._node.nbytes
 
-    __add__, __radd__ = _both_ways("add")
-    __sub__, __rsub__ = _both_ways("subtract")
-    __mul__, __rmul__ = _both_ways("multiply")
-    __truediv__, __rtruediv__ = _both_ways("divide")
-    __floordiv__, __rfloordiv__ = _both_ways("floor_divide")
-    __mod__, __rmod__ = _both_ways("remainder")
-    __pow__, __rpow__ = _both_ways("power")
-    __lshift__, __rlshift__ = _both_ways("left_shift")
-    __rshift__, __rrshift__ = _both_ways("right_shift")
-    __and__, __rand__ = _both_ways("bitwise_and")
-    __or__, __ror__ = _both_ways("bitwise_or")
-    __xor__, __rxor__ = _both_ways("bitwise_xor")
+    __add__, __radd__ = _binary_and_reflected("add")
+    __sub__, __rsub__ = _binary_and_reflected("subtract")
+    __mul__, __rmul__ = _binary_and_reflected("multiply")
+    __truediv__, __rtruediv__ = _binary_and_reflected("divide")
+    __floordiv__, __rfloordiv__ = _binary_and_reflected("floor_divide")
+    __mod__, __rmod__ = _binary_and_reflected("remainder")
+    __pow__, __rpow__ = _binary_and_reflected("power")
+    __lshift__, __rlshift__ = _binary_and_reflected("left_shift")
+    __rshift__, __rrshift__ = _binary_and_reflected("right_shift")
+    __and__, __rand__ = _binary_and_reflected("bitwise_and")
+    __or__, __ror__ = _binary_and_reflected("bitwise_or")
+    __xor__, __rxor__ = _binary_and_reflected("bitwise_xor")
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
     __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
@@ -155,7 +155,7 @@ class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy, 
 
     @replayable
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> "Array":
-        """Convert the elements to `dtype`. `copy` is accepted for NumPy's sake, and has no effect.
+        """Convert the elements to `dtype`. `copy` has no effect, and is only there to match NumPy.
 
         Fractions are truncated, as in NumPy. Unlike in NumPy, values out of range are clamped,
         with a warning.
@@ -178,16 +178,16 @@ class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy, 
 
     def __getitem__(self, index: Any) -> "Array":
         if isinstance(index, Array) and index.ndim == 1 and self._node.shape[:1] == (late.UNKNOWN,):
-            # A flat lazy index is otherwise computed at once.
+            # Keep the index lazy. `_index` computes a one-dimensional index at once.
             if index.dtype.kind == "b":
                 rows = listings.rows_where(self._node, index._node)
                 return Array(rows, (None, *self._dims[1:]), self._attrs)
             if index.dtype.kind in "iu" and self.ndim == 1:
-                return self._indexed(index[None])[0]
-        return self._indexed(index)
+                return self._index(index[None])[0]
+        return self._index(index)
 
     @replayable
-    def _indexed(self, index: Any) -> "Array":
+    def _index(self, index: Any) -> "Array":
         items = index if isinstance(index, tuple) else (index,)
         if self.ndim == len(items) == 1 and getattr(items[0], "ndim", 0) > 1:
             at = asarray(items[0])
@@ -238,10 +238,10 @@ class Array(ArrayMetadata, ArrayReductions, ArrayFunctions, ArrayResults, Lazy, 
             tuple(0 if n == 1 and a in axes else slice(n) for a, n in enumerate(self.shape))
         ]
 
-    def _reduced(self, name: str, axis: Axes, keepdims: bool, ddof: float = 0) -> "Array":
+    def _reduce(self, name: str, axis: Axes, keepdims: bool, ddof: float = 0) -> "Array":
         return reduced(name, self, axis, keepdims, ddof)
 
-    def _ranked(self, name: str, q: ArrayLike, axis: Axes, method: str, keepdims: bool) -> "Array":
+    def _rank(self, name: str, q: ArrayLike, axis: Axes, method: str, keepdims: bool) -> "Array":
         return ranked(name, self, q, axis, method, keepdims)
 
     def _apply(self, function: str, *args: Any, **keywords: Any) -> "Array":
@@ -290,7 +290,10 @@ record_methods(Array, [*OPERATORS, *LAZY_METHODS - {"coordinate"}, "T", "real", 
 
 
 class _Positional(Array):
-    """xarray computes with an operand's `variable`, and takes one that has `dims` for its own."""
+    """This array hides its `dims`, so that xarray does not mistake it for an `xarray.Variable`.
+
+    xarray gets it when it asks an operand for its `variable`.
+    """
 
     @property
     def dims(self) -> NoReturn:
@@ -319,7 +322,7 @@ def asarray(obj: Any, *, decode: bool = True) -> Array:
     if isinstance(obj, Array):
         return obj
     if is_a(obj, "xarray", "DataArray") and isinstance(inner := obj.variable._data, Array):
-        return _unwrapped(obj, inner, decode)
+        return _unwrap(obj, inner, decode)
     if isinstance(obj, np.generic) or (type(obj) is np.ndarray and not obj.shape):
         return Array(literal(np.array(obj, parse_dtype(obj.dtype))))
     if isinstance(obj, int | float | complex):
@@ -350,7 +353,7 @@ def from_source(source: Source, decode: bool) -> Array:
     return x
 
 
-def _unwrapped(data_array: Any, inner: Array, decode: bool) -> Array:
+def _unwrap(data_array: Any, inner: Array, decode: bool) -> Array:
     """Take a lazy array back from xarray, which has kept its names and coordinates."""
     from clstream.storage.adapters.xarray_source import dims_of
 
@@ -375,7 +378,7 @@ def as_numpy(values: Any, what: str) -> NDArray[Any]:
 
 
 def operand(value: Any) -> Array:
-    """Return an operand as an array. NumPy's scalars count by their values, as Python's do."""
+    """Return an operand as an array. A NumPy scalar is treated as a Python number."""
     if isinstance(value, np.generic) or (type(value) is np.ndarray and not value.shape):
         parse_dtype(value.dtype)
         value = value.item()
@@ -428,7 +431,7 @@ def ranked(name: str, a: Any, q: Any, axis: Any, method: str, keepdims: bool) ->
 def without_axes(
     x: Array, axes: Shape, node: Node, keepdims: bool, *, keeps_units: bool = False
 ) -> Array:
-    """Describe a reduction of `x`. Any axes that it adds come first."""
+    """Make the array for `node`, which reduces `axes` of `x`. Any new axes come first."""
     added = node.ndim - (x.ndim - len(axes))
     dims = [None if axis in axes else dim for axis, dim in enumerate(x._dims)]
     if keepdims:

@@ -1,4 +1,4 @@
-"""What an `Array` knows about itself: its axes' names, coordinates and spacing, and attributes."""
+"""An `Array` has attributes, and its axes have names, coordinates and a spacing."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -30,7 +30,7 @@ class ArrayMetadata:
 
     @property
     def _meaning(self) -> dict[str, Any]:
-        """The attributes that hold for any step which measures the same quantity."""
+        """These attributes stay true for any step that measures the same quantity."""
         return {name: self._attrs[name] for name in _MEANING if name in self._attrs}
 
     @property
@@ -105,7 +105,7 @@ class ArrayMetadata:
         >>> x.isel(z=0, x=[2, 0])
         <clstream.Array (y: 4, x: 2) float32, 32 B>
         """
-        given = _independent({**(indexers or {}), **named})
+        given = _check_independent({**(indexers or {}), **named})
         by_axis = {parse_axis(name, self._dims): index for name, index in given.items()}
         for axis in sorted(by_axis, reverse=True):
             self = self[(*[slice(None)] * axis, by_axis[axis])]
@@ -128,7 +128,7 @@ class ArrayMetadata:
         >>> int(x.sel(c="GFP"))
         7
         """
-        indices = _independent({**(indexers or {}), **named})
+        indices = _check_independent({**(indexers or {}), **named})
         for name, label in indices.items():
             dim = self._dims[parse_axis(name, self._dims)]
             if dim is None or dim.coordinates is None:
@@ -151,8 +151,8 @@ class ArrayMetadata:
         return _xarray_bridge().as_data_array(self)
 
 
-def _independent(indexers: dict[Any, Any]) -> dict[Any, Any]:
-    """Refuse the indexers that xarray would pair up, since each axis is indexed on its own here."""
+def _check_independent(indexers: dict[Any, Any]) -> dict[Any, Any]:
+    """Refuse indexers that share a dimension. xarray pairs them, but `isel` here cannot."""
     names = [name for index in indexers.values() for name in getattr(index, "dims", None) or ()]
     if len(set(names)) < len(names):
         raise InputError(

@@ -9,16 +9,16 @@ from clstream.graph.nodes import Node
 
 Axis = int | str
 Axes = Axis | Sequence[Axis] | None
-"""One axis or several, by number or by name. None stands for all of them."""
+"""This is one axis or several, by number or by name. None stands for all of them."""
 
 
 class ArrayReductions:
     """This base class of `Array` holds its reductions. Each is lazy, and equals its function."""
 
-    def _reduced(self, name: str, axis: Axes, keepdims: bool, ddof: float = 0) -> Self:
+    def _reduce(self, name: str, axis: Axes, keepdims: bool, ddof: float = 0) -> Self:
         raise NotImplementedError
 
-    def _ranked(self, name: str, q: ArrayLike, axis: Axes, method: str, keepdims: bool) -> Self:
+    def _rank(self, name: str, q: ArrayLike, axis: Axes, method: str, keepdims: bool) -> Self:
         raise NotImplementedError
 
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Self:
@@ -27,7 +27,7 @@ class ArrayReductions:
         >>> cs.asarray(np.uint8([[200, 100], [1, 2]])).sum(axis=1).compute().tolist()
         [300, 3]
         """
-        return self._reduced("sum", axis, keepdims)
+        return self._reduce("sum", axis, keepdims)
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Self:
         """Return the mean along `axis`, or of all elements, as `cs.mean` does.
@@ -35,7 +35,7 @@ class ArrayReductions:
         >>> cs.asarray([[1, 2], [3, 6]]).mean(axis=0, keepdims=True).compute().tolist()
         [[2.0, 4.0]]
         """
-        return self._reduced("mean", axis, keepdims)
+        return self._reduce("mean", axis, keepdims)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> Self:
         """Return the least element along `axis`, or of all elements, as `cs.min` does.
@@ -43,7 +43,7 @@ class ArrayReductions:
         >>> int(cs.asarray([4, 2, 3]).min())
         2
         """
-        return self._reduced("min", axis, keepdims)
+        return self._reduce("min", axis, keepdims)
 
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> Self:
         """Return the greatest element along `axis`, or of all elements, as `cs.max` does.
@@ -51,7 +51,7 @@ class ArrayReductions:
         >>> int(cs.asarray([4, 2, 3]).max())
         4
         """
-        return self._reduced("max", axis, keepdims)
+        return self._reduce("max", axis, keepdims)
 
     def var(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Self:
         """Return the variance along `axis`, as `cs.var` does. The divisor is `n - ddof`.
@@ -59,7 +59,7 @@ class ArrayReductions:
         >>> float(cs.asarray([1, 5]).var(ddof=1))
         8.0
         """
-        return self._reduced("var", axis, keepdims, ddof)
+        return self._reduce("var", axis, keepdims, ddof)
 
     def std(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Self:
         """Return the square root of `var`, as `cs.std` does.
@@ -67,7 +67,7 @@ class ArrayReductions:
         >>> float(cs.asarray([1, 5]).std())
         2.0
         """
-        return self._reduced("std", axis, keepdims, ddof)
+        return self._reduce("std", axis, keepdims, ddof)
 
     def any(self, axis: Axes = None, *, keepdims: bool = False) -> Self:
         """Test whether any element along `axis`, or in the whole array, is not zero.
@@ -75,7 +75,7 @@ class ArrayReductions:
         >>> cs.asarray([0, 3]).any().compute()
         np.True_
         """
-        return self._reduced("any", axis, keepdims)
+        return self._reduce("any", axis, keepdims)
 
     def all(self, axis: Axes = None, *, keepdims: bool = False) -> Self:
         """Test whether no element along `axis`, or in the whole array, is zero.
@@ -83,7 +83,7 @@ class ArrayReductions:
         >>> cs.asarray([0, 3]).all().compute()
         np.False_
         """
-        return self._reduced("all", axis, keepdims)
+        return self._reduce("all", axis, keepdims)
 
     def count_nonzero(self, axis: Axes = None, *, keepdims: bool = False) -> Self:
         """Count the elements that are not zero. NumPy has this only as a function.
@@ -91,7 +91,7 @@ class ArrayReductions:
         >>> int(cs.asarray([0, 3, 4]).count_nonzero())
         2
         """
-        return self._reduced("count_nonzero", axis, keepdims)
+        return self._reduce("count_nonzero", axis, keepdims)
 
     def median(self, axis: Axes = None, *, keepdims: bool = False) -> Self:
         """Return the median, as `cs.median` does. NumPy has this only as a function.
@@ -99,7 +99,7 @@ class ArrayReductions:
         >>> float(cs.asarray(np.uint8([9, 1, 4])).median())
         4.0
         """
-        return self._ranked("median", 50, axis, "linear", keepdims)
+        return self._rank("median", 50, axis, "linear", keepdims)
 
     def percentile(
         self, q: ArrayLike, axis: Axes = None, *, method: str = "linear", keepdims: bool = False
@@ -109,7 +109,7 @@ class ArrayReductions:
         >>> cs.asarray(np.uint8([0, 10, 20])).percentile([25, 100]).compute().tolist()
         [5.0, 20.0]
         """
-        return self._ranked("percentile", q, axis, method, keepdims)
+        return self._rank("percentile", q, axis, method, keepdims)
 
 
 class ArrayFunctions:

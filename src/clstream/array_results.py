@@ -74,7 +74,7 @@ class ArrayResults:
         return api.store(api.Output(self, target, **settings), **keywords)
 
     def plan(self, **options: Any) -> "Plan":
-        """Return the plan that `compute` would follow, without reading any data.
+        """Return the plan of the job that `compute` runs. This reads no data.
 
         >>> (cs.asarray([1, 2]) * 3).plan().passes
         1
@@ -113,7 +113,10 @@ class ArrayResults:
 
     def _single_value(self) -> Any:
         if set(self.shape) - {1}:
-            raise UnsupportedError(f"An array of shape {self.shape} is not a single number.")
+            raise UnsupportedError(
+                f"An array of shape {self.shape} is not a single number. Pick one element, or call "
+                "compute() for all of them."
+            )
         return np.asarray(self).item()
 
     def __bool__(self) -> NoReturn:

@@ -1,6 +1,6 @@
 """These are the errors that clstream raises on purpose.
 
-Each is also the built-in error that NumPy would raise.
+Each is also the built-in error that NumPy raises for the same mistake.
 """
 
 from collections.abc import Iterable
@@ -62,7 +62,7 @@ class JobError(ClstreamError, RuntimeError):
 
 
 class ClstreamWarning(UserWarning):
-    """The user should know something about a job's result or set-up."""
+    """This warning tells the user something about a job's result or set-up."""
 
 
 def blame(error: _Error, node_key: str) -> _Error:

@@ -1,4 +1,4 @@
-"""The functions of `scipy.fft` under SciPy's names, for any length: `cs.fft.rfft(x)`."""
+"""This module has the functions of `scipy.fft`, for any length: `cs.fft.rfft(x)`."""
 
 from collections.abc import Callable as _Callable
 from typing import Any as _Any

@@ -14,19 +14,19 @@ from clstream.graph.nodes import Read
 from clstream.ops.arranging import concatenate, stack
 
 
-def joined_files(sources: Sequence[Source], axis: int | None, decode: bool) -> Array:
+def join_files(sources: Sequence[Source], axis: int | None, decode: bool) -> Array:
     """Join sources along an axis, or along a new first axis if that is None.
 
     The result has the spacing and the attributes that all of them agree on.
     """
-    runs = [_decoded(list(run), axis, decode) for _, run in groupby(sources, _packing)]
+    runs = [_join_and_decode(list(run), axis, decode) for _, run in groupby(sources, _packing)]
     x, files = concatenate(runs, axis or 0), [from_source(source, decode) for source in sources]
     dims = list(x._dims)
     for at in range(-files[0].ndim, 0):
         own = [file._dims[at] or UNNAMED for file in files]
         if (dim := dims[at]) and len({(d.spacing, d.spacing_units) for d in own}) > 1:
             dims[at] = dim.stretched(0)
-    return x._described(tuple(dims), _shared([file.attrs for file in files]))
+    return x._described(tuple(dims), _shared_attrs([file.attrs for file in files]))
 
 
 def _packing(source: Source) -> str:
@@ -35,13 +35,13 @@ def _packing(source: Source) -> str:
     return repr((source.dtype, values, types, source.unpadded_shape))
 
 
-def _decoded(run: list[Source], axis: int | None, decode: bool) -> Array:
+def _join_and_decode(run: list[Source], axis: int | None, decode: bool) -> Array:
     """Join files that are packed alike and then decode them, so that they share their steps."""
-    first, stored = run[0], _joined(run, axis, decode=False)
+    first, stored = run[0], _join(run, axis, decode=False)
     if not decode:
         return stored
     if first.unpadded_shape or not isinstance(stored._node, Read):
-        return _joined(run, axis, decode=True)
+        return _join(run, axis, decode=True)
     whole = replace(
         stored._node.source,
         attrs=first.attrs,
@@ -52,12 +52,12 @@ def _decoded(run: list[Source], axis: int | None, decode: bool) -> Array:
     return from_source(whole, decode=True)
 
 
-def _joined(sources: list[Source], axis: int | None, decode: bool) -> Array:
+def _join(sources: list[Source], axis: int | None, decode: bool) -> Array:
     parts = [from_source(source, decode) for source in sources]
     return stack(parts) if axis is None else concatenate(parts, axis)
 
 
-def _shared(all_attrs: list[dict[str, Any]]) -> dict[str, Any]:
+def _shared_attrs(all_attrs: list[dict[str, Any]]) -> dict[str, Any]:
     return {
         name: value
         for name, value in all_attrs[0].items()
@@ -66,5 +66,5 @@ def _shared(all_attrs: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _are_equal(first: Any, second: Any) -> bool:
-    """They are compared as text, so that NaN equals itself."""
+    """Compare two attributes as text, so that NaN equals itself."""
     return repr(np.ravel(first).tolist()) == repr(np.ravel(second).tolist())

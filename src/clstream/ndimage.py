@@ -1,4 +1,4 @@
-"""The functions of `scipy.ndimage` under SciPy's names: `import clstream.ndimage as ndi`.
+"""This module has the functions of `scipy.ndimage`: `import clstream.ndimage as ndi`.
 
 Each is `cs.NAME` as well, apart from the statistics by label, such as `mean` and `variance`.
 """

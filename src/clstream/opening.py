@@ -1,4 +1,4 @@
-"""The public function that opens an array in a file."""
+"""The public function `open` makes a lazy array from a file."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from clstream import system
 from clstream.array import Array, from_source
 from clstream.graph.io import Source
-from clstream.joining import joined_files
+from clstream.joining import join_files
 from clstream.recipes import as_input, begin
 from clstream.storage.locations import is_url, parse_location
 from clstream.storage.series import is_series, open_series
@@ -38,18 +38,20 @@ def open(
     <clstream.Array (4, 256) uint8, 1 KiB>
     """
     raw = {"shape": shape, "dtype": dtype, "offset": offset, "order": order}
-    x, _ = opened(location, decode, resolution=resolution, along=along, anonymous=anonymous, **raw)
+    x, _ = open_with_sources(
+        location, decode, resolution=resolution, along=along, anonymous=anonymous, **raw
+    )
     return x
 
 
-def opened(
+def open_with_sources(
     location: str | PathLike[str], decode: bool = True, **settings: Any
 ) -> tuple[Array, list[Source]]:
     """Return the array at a location, and the sources that it is made of."""
     given = {name: value for name, value in settings.items() if not _is_default(name, value)}
     if not is_url(location) and is_series(where := parse_location(location), given):
         sources, axis = open_series(where, **given)
-        x = joined_files(sources, axis, decode)
+        x = join_files(sources, axis, decode)
     else:
         sources = [open_source(location, **given)]
         x = from_source(sources[0], decode)

@@ -11,14 +11,14 @@ from clstream import system
 from clstream.errors import InputError, suggestion
 
 
-def _one_size(value: Any) -> Any:
+def _check_size(value: Any) -> Any:
     """Refuse a size such as '1,5 GB'. pydantic reads only its start, which is one byte."""
     if isinstance(value, str) and not re.fullmatch(r"\s*\d*\.?\d+\s*[A-Za-z]*\s*", value):
         raise PydanticCustomError("size", "Write one number, with a point for decimals, and a unit")
     return value
 
 
-Bytes = Annotated[ByteSize, Field(gt=0), BeforeValidator(_one_size)]
+Bytes = Annotated[ByteSize, Field(gt=0), BeforeValidator(_check_size)]
 
 
 class Options(BaseModel):

@@ -35,7 +35,7 @@ TABLE = _read_table()
 
 
 def public_functions(package: Any) -> dict[str, Callable[..., Any]]:
-    """Return all that a user calls, by names such as "open", "fft.rfft" and "Array.sum"."""
+    """Return every public function, by names such as "open", "fft.rfft" and "Array.sum"."""
     names = [name for name in package.__all__ if isfunction(getattr(package, name))]
     found = {name: getattr(package, name) for name in ("Output", *names)}
     for owner in ("fft", "ndimage", "Array", "Table", "Plan"):

@@ -17,7 +17,7 @@ MOST_NUMBERS = 1024
 _MOST_STEPS = 4096
 _is_inside: ContextVar[bool] = ContextVar("is_inside", default=False)
 
-# Each ufunc that has an operator, with the name of that operator's method, and its sign.
+# These tables give the method name and the sign of each ufunc that has an operator.
 _BINARY = {
     "add": ("add", "+"),
     "subtract": ("sub", "-"),
@@ -48,7 +48,7 @@ OPERATORS = {
     **{"__neg__": "-{0}", "__pos__": "+{0}", "__invert__": "~{0}", "__abs__": "abs({0})"},
     "__getitem__": "{0}[{index}]",
 }
-"""The form of each operator in a config."""
+"""A config writes each operator in this form."""
 
 
 def ufunc_form(name: str) -> str:
@@ -58,10 +58,10 @@ def ufunc_form(name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A step is a call, in whose arguments other steps stand for the arrays."""
+    """A step is one call. In its arguments, each array is replaced by the step that made it."""
 
     form: str
-    """In it, `{all}` stands for all arguments, and `{rest}` for those after the first."""
+    """This is the call's text. `{all}` stands for all arguments, and `{rest}` omits the first."""
     args: tuple[Any, ...] = ()
     keywords: dict[str, Any] = field(default_factory=dict)
     operands: tuple["Step", ...] = ()
@@ -72,13 +72,13 @@ def as_input(path: str, **settings: Any) -> Step:
 
 
 class Recorded:
-    """This is the base class of what can be a step's result."""
+    """This base class lets an array or a table remember the step that made it."""
 
     _step: Step | None = None
 
 
 def recorded(form: str) -> Callable[[_Function], _Function]:
-    """Let the results of a function remember its call, unless another such function made that."""
+    """Record each call of a function in its results. A call inside another one is not recorded."""
 
     def decorate(function: _Function) -> _Function:
         @wraps(function)
@@ -91,8 +91,8 @@ def recorded(form: str) -> Callable[[_Function], _Function]:
             finally:
                 _is_inside.reset(token)
             operands: list[Step] = []
-            given = tuple(_held(value, operands) for value in args)
-            named = {name: _held(value, operands) for name, value in keywords.items()}
+            given = tuple(_snapshot(value, operands) for value in args)
+            named = {name: _snapshot(value, operands) for name, value in keywords.items()}
             _remember(result, Step(form, given, named, tuple(operands)))
             return result
 
@@ -102,7 +102,7 @@ def recorded(form: str) -> Callable[[_Function], _Function]:
 
 
 def begin(x: Recorded, step: Step) -> None:
-    """Say where an array comes from, unless a recorded call has made it for itself."""
+    """Record where an array comes from, unless it is made inside a recorded call."""
     if not _is_inside.get():
         x._step = step
 
@@ -126,15 +126,15 @@ def _remember(result: Any, step: Step) -> None:
         _remember(item, Step(OPERATORS["__getitem__"], (step, position), operands=(step,)))
 
 
-def _held(value: Any, operands: list[Step]) -> Any:
+def _snapshot(value: Any, operands: list[Step]) -> Any:
     """Return an argument in a form that the user cannot change later, and that holds no data."""
     if type(value) is dict:
-        return {key: _held(item, operands) for key, item in value.items()}
+        return {key: _snapshot(item, operands) for key, item in value.items()}
     if type(value) in (list, tuple):
         if len(value) <= MOST_NUMBERS or isinstance(value[0], Recorded):
-            return type(value)(_held(item, operands) for item in value)
+            return type(value)(_snapshot(item, operands) for item in value)
     elif type(value) is slice:
-        return slice(*_held((value.start, value.stop, value.step), operands))
+        return slice(*_snapshot((value.start, value.stop, value.step), operands))
     elif type(value) is np.ndarray and value.size <= MOST_NUMBERS:
         return value.copy()
     elif (
@@ -148,7 +148,7 @@ def _held(value: Any, operands: list[Step]) -> Any:
 
 
 def step_of(value: Any) -> Step:
-    """What no recorded call has made counts as an input that is only described."""
+    """Return the step that made a value. Any other value becomes an input with a description."""
     if isinstance(value, Recorded) and value._step:
         return value._step
     what = getattr(value, "__qualname__", type(value).__name__)
@@ -178,38 +178,34 @@ def recipe(last: Step) -> dict[str, Any]:
 
 
 def _expression(step: Step, names: dict[Step, str]) -> str:
-    args = [_spelled(value, names) for value in step.args]
-    named = [f"{name}={_spelled(value, names)}" for name, value in step.keywords.items()]
+    args = [_spell(value, names) for value in step.args]
+    named = [f"{name}={_spell(value, names)}" for name, value in step.keywords.items()]
     last = step.args[-1] if step.args and type(step.args[-1]) is tuple else step.args[-1:]
-    index = ", ".join(_spelled(item, names, True) for item in last if "index" in step.form)
+    index = ", ".join(_spell(item, names, True) for item in last if "index" in step.form)
     every, rest = ", ".join(args + named), ", ".join(args[1:] + named)
     return step.form.format(*args, all=every, rest=rest, index=index or "()")
 
 
-def _spelled(value: Any, names: dict[Step, str], is_index: bool = False) -> str:
+def _spell(value: Any, names: dict[Step, str], is_index: bool = False) -> str:
     match value:
         case Step():
             return names[value]
         case np.ndarray() if value.dtype.kind in "biuf" and value.dtype not in (bool, int):
-            return f"astype({_spelled(value.tolist(), names)}, '{value.dtype}')"
+            return f"astype({_spell(value.tolist(), names)}, '{value.dtype}')"
         case np.ndarray() | np.generic():
-            return _spelled(
-                (value.astype(str) if value.dtype.kind == "M" else value).tolist(), names
-            )
+            return _spell((value.astype(str) if value.dtype.kind == "M" else value).tolist(), names)
         case list() | range():
-            return f"[{', '.join(_spelled(item, names) for item in value)}]"
+            return f"[{', '.join(_spell(item, names) for item in value)}]"
         case tuple():
-            return (
-                f"({', '.join(_spelled(item, names) for item in value)}{',' * (len(value) == 1)})"
-            )
+            return f"({', '.join(_spell(item, names) for item in value)}{',' * (len(value) == 1)})"
         case dict():
-            pairs = (": ".join(_spelled(x, names) for x in pair) for pair in value.items())
+            pairs = (": ".join(_spell(x, names) for x in pair) for pair in value.items())
             return f"{{{', '.join(pairs)}}}"
         case slice() if not is_index:
-            return f"slice{_spelled((value.start, value.stop, value.step), names)}"
+            return f"slice{_spell((value.start, value.stop, value.step), names)}"
         case slice():
             ends = (value.start, value.stop, value.step)
-            text = ":".join("" if end is None else _spelled(end, names) for end in ends)
+            text = ":".join("" if end is None else _spell(end, names) for end in ends)
             return text.removesuffix(":")
         case np.dtype() | type():
             return repr(np.dtype(value).name)

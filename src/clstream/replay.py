@@ -20,7 +20,7 @@ _OTHER_LENGTHS = (2, 0, 1 << 40)
 
 
 class Lazy:
-    """This is the base class of `Array`. It names what replaying needs of an array."""
+    """This is the base class of `Array`. It has the methods that `replayable` needs."""
 
     _node: Node
 
@@ -41,9 +41,9 @@ def replayable(function: _Function) -> _Function:
         arrays = _arrays_in([args, keywords])
         if not any(x._node.has_unknown_length for x in arrays):
             return function(*args, **keywords)
-        if (result := _postponed(call, [args, keywords], arrays)) is not None:
+        if (result := _postpone(call, [args, keywords], arrays)) is not None:
             return result
-        args, keywords = _replaced([args, keywords], lambda x: x._sized())
+        args, keywords = _replace_arrays([args, keywords], lambda x: x._sized())
         return function(*args, **keywords)
 
     return cast(_Function, call)
@@ -51,7 +51,7 @@ def replayable(function: _Function) -> _Function:
 
 @dataclass(frozen=True)
 class _Call(Keyed):
-    """A call whose arrays have only outlines. The key of a trial's result identifies it."""
+    """This call holds placeholders for its arrays. The key of a trial's result identifies it."""
 
     function: Callable[..., Any]
     arguments: Any
@@ -63,14 +63,16 @@ class _Call(Keyed):
 
     def results(self, nodes: Sequence[Node]) -> Any:
         remaining = iter(nodes)
-        args, keywords = _replaced(self.arguments, lambda x: x._with_node(next(remaining)))
+        args, keywords = _replace_arrays(self.arguments, lambda x: x._with_node(next(remaining)))
         return self.function(*args, **keywords)
 
 
-def _postponed(function: Callable[..., Any], arguments: Any, arrays: list[Lazy]) -> Any:
+def _postpone(function: Callable[..., Any], arguments: Any, arrays: list[Lazy]) -> Any:
     """Return late arrays for the call's results, or None if their form depends on the lengths."""
     nodes = [x._node for x in arrays]
-    call = _Call(function, _replaced(arguments, lambda x: x._with_node(_stand_in(x._node, 1))))
+    call = _Call(
+        function, _replace_arrays(arguments, lambda x: x._with_node(_stand_in(x._node, 1)))
+    )
     try:
         trial = call.results([_stand_in(node, GUESSED_LENGTH) for node in nodes])
     except (ValueError, TypeError, IndexError):
@@ -91,16 +93,14 @@ def _postponed(function: Callable[..., Any], arguments: Any, arrays: list[Lazy])
         first, lengths = versions[0], zip(*(node.shape for node in versions), strict=True)
         shape = tuple(axis[0] if len(set(axis)) == 1 else UNKNOWN for axis in lengths)
         given = [position, _Call(call.function, call.arguments, first.key)]
-        node = late(
-            first.name, _replayed, inputs=nodes, given=given, shape=shape, dtype=first.dtype
-        )
+        node = late(first.name, _replay, inputs=nodes, given=given, shape=shape, dtype=first.dtype)
         return result._with_node(node)
 
-    return _replaced(trial, postpone)
+    return _replace_arrays(trial, postpone)
 
 
 @tagged("replayed call")
-def _replayed(*arguments: Any) -> Node:
+def _replay(*arguments: Any) -> Node:
     *nodes, position, call = arguments
     result: Lazy = _arrays_in(call.results(nodes))[position]
     return result._node
@@ -123,11 +123,11 @@ def _arrays_in(value: Any) -> list[Lazy]:
     return [value] if isinstance(value, Lazy) else []
 
 
-def _replaced(value: Any, change: Callable[[Any], Any]) -> Any:
+def _replace_arrays(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
-        return {name: _replaced(item, change) for name, item in value.items()}
+        return {name: _replace_arrays(item, change) for name, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_replaced(item, change) for item in value)
+        return type(value)(_replace_arrays(item, change) for item in value)
     if type(value) is np.ndarray and value.nbytes <= LARGEST_COPIED:
         # The user may change the array before the call is replayed.
         return value.copy()

@@ -1,4 +1,4 @@
-"""How a lazy array shows itself, at a prompt and in a notebook."""
+"""These functions describe a lazy array, at a prompt and in a notebook."""
 
 from html import escape
 

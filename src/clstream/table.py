@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 
 
 class Table(Recorded):
-    """A table describes the properties of objects, in the order of their labels. Nothing is
-    measured until a result is wanted. `regionprops_table` makes one.
+    """A table describes the properties of objects, in the order of their labels.
+
+    `regionprops_table` makes one. Nothing is measured until `compute` or `store` is called.
 
     >>> table = cs.regionprops_table([[7, 7, 0], [0, 0, 2]], properties=["label", "centroid"])
     >>> table
@@ -71,7 +72,7 @@ class Table(Recorded):
         """
         x, values = asarray(labels), self[name] if dtype is None else self[name].astype(dtype)
         if x.dtype.kind not in "iu":
-            raise UnsupportedError(f"paint takes integer labels, not {x.dtype}.")
+            raise UnsupportedError(f"paint takes integer labels, not {x.dtype}. Use astype first.")
         keys = with_length(column_of(self._labelled._node, "label"))
         return Array(painted(x._node, keys, values._node), x._dims)
 
@@ -97,7 +98,7 @@ class Table(Recorded):
         return api.store(api.Output(self, target), **options)
 
     def plan(self, **options: Any) -> "Plan":
-        """Say how the table would be computed, without running anything.
+        """Return the plan of the job that computes the table. This runs nothing.
 
         >>> table = cs.regionprops_table([[7, 7, 0]], properties=["area"])
         >>> table.plan().passes

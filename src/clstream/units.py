@@ -1,4 +1,4 @@
-"""Sizes as messages show them."""
+"""These functions format sizes and shapes for messages."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ GIB = 1 << 30
 
 
 def show_bytes(count: float) -> str:
-    """`3.1 MiB`: a form that the memory options read back."""
+    """Format a size, such as `3.1 MiB`. The memory options accept this form."""
     for unit in ("B", "KiB", "MiB", "GiB", "TiB", "PiB"):
         if count < KIB or unit == "PiB":
             break

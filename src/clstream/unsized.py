@@ -1,4 +1,4 @@
-"""A file cannot be laid out before its shape is known, so such outputs are written last."""
+"""An output whose length depends on the data is written last, because a file needs a shape."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -21,17 +21,17 @@ from clstream.storage.sources import open_source
 
 
 class UnsizedOutput(NamedTuple):
-    """This is an output that has a length which depends on the data."""
+    """The length of this output depends on the data."""
 
     node: Node
     guessed: Sink
-    """A sink with some shape. It serves to check the target before any work."""
+    """This sink has a guessed shape. The job uses it to check the target before any work."""
     sink_of: Callable[[Shape], Sink]
 
     def sized(self, shape: Shape) -> tuple[Node, Sink]:
         return with_shape(self.node, shape), self.sink_of(shape)
 
-    def finished(self) -> tuple[Node, Sink] | None:
+    def find_finished(self) -> tuple[Node, Sink] | None:
         """Return the output with its shape, if the target's record says that it is this result."""
         if isinstance(self.guessed, FileSink):
             with suppress(ClstreamError):
@@ -43,7 +43,7 @@ class UnsizedOutput(NamedTuple):
 
 
 class UnsizedJob:
-    """This job computes its unsized outputs into memory, beside all else. It then writes them."""
+    """This job computes its unsized outputs into memory first, and writes them at the end."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class UnsizedJob:
         self._outputs, self._options = list(outputs), options
         self._unsized: dict[str, UnsizedOutput] = {}
         for number, output in enumerate(unsized):
-            if found := not options.overwrite and output.finished():
+            if found := not options.overwrite and output.find_finished():
                 self._outputs.append(found)
             else:
                 self._unsized[f"unsized output {number}"] = output

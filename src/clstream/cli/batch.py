@@ -1,4 +1,4 @@
-"""This module runs the jobs of a batch one after another, and tells what became of each."""
+"""This module runs the jobs of a batch one after another, and reports how each one ended."""
 
 import sys
 from collections import Counter
@@ -21,7 +21,7 @@ from clstream.runtime.result_cache import ResultCache
 
 @dataclass
 class Outcome:
-    """This says what became of one file."""
+    """An outcome says how the job of one file ended."""
 
     file: str
     status: Literal["done", "skipped", "failed"]
@@ -40,13 +40,13 @@ def run_all(batch: Batch, listeners: Sequence[Listener], prints: bool) -> list[O
             for file in batch.files:
                 bar.begin(file)
                 with redirect_stderr(bar.messages):
-                    outcomes.append(_run(batch, file, [bar, *listeners]))
+                    outcomes.append(_run_file(batch, file, [bar, *listeners]))
                 with bar.hidden():
                     _show(outcomes[-1], prints)
                 bar.advance(is_work=outcomes[-1].status == "done")
         finally:
             bar.close()
-            _summarise(outcomes, len(batch.files), perf_counter() - started)
+            _print_summary(outcomes, len(batch.files), perf_counter() - started)
     result_cache.trim()
     return outcomes
 
@@ -61,7 +61,7 @@ def end(outcomes: Sequence[Outcome], as_json: bool) -> None:
         sys.exit(FAILED)
 
 
-def _run(batch: Batch, file: str, listeners: Sequence[Listener]) -> Outcome:
+def _run_file(batch: Batch, file: str, listeners: Sequence[Listener]) -> Outcome:
     try:
         report = batch.job(file).run(listeners, ResultCache(batch.options))
     except Exception as error:
@@ -79,7 +79,7 @@ def _show(outcome: Outcome, prints: bool) -> None:
         echo_value(f"{outcome.file}: {name}", value)
 
 
-def _summarise(outcomes: Sequence[Outcome], total: int, seconds: float) -> None:
+def _print_summary(outcomes: Sequence[Outcome], total: int, seconds: float) -> None:
     counts = Counter(outcome.status for outcome in outcomes)
     parts = {
         "done": counts["done"],

@@ -16,7 +16,7 @@ _FORMAT = "{n_fmt}/{total_fmt} files {percentage:3.0f}%|{bar}| {desc} "
 
 
 class _Tqdm(tqdm):  # type: ignore[misc]
-    monitor_interval = 0  # tqdm's monitor thread would draw while a message is written
+    monitor_interval = 0  # tqdm's monitor thread could draw in the middle of a message
 
 
 class BatchBar:
@@ -30,7 +30,7 @@ class BatchBar:
             disable=not progress.wanted(setting),
             miniters=0,
             smoothing=0,
-            **progress.medium(),
+            **progress.tqdm_settings(),
         )
         self.messages = _Messages(self)
         """A job writes its notices here, in place of standard error."""

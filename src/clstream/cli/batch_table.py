@@ -24,7 +24,7 @@ _MISREAD = re.compile(r"""(?s)[-=+@'"\s].*|[^./\\]*|[\d\WeE]*""")
 
 
 def check_path(path: Path, variable: str, overwrite: bool) -> None:
-    """Refuse a table that could not be written, or that would replace some other file."""
+    """Refuse a path that is not writable, or that holds a file which is not a batch's table."""
     if path.suffix.lower() != ".csv":
         raise InputError(f"--table {path}: A table's name ends in .csv.")
     folder = nearest_existing(path.absolute().parent)
@@ -73,7 +73,7 @@ def write(path: Path, variable: str, outcomes: Sequence[Outcome]) -> None:
     for outcome, row in zip(outcomes, rows, strict=True):
         status = f"failed: {' '.join(outcome.error.split())}" if outcome.error else "done"
         writer.writerow({variable: _as_text(outcome.file), **row, _STATUS: status})
-    # Excel needs the byte-order mark to read accents. Some other readers are better off without.
+    # Excel needs the byte-order mark to read accents. Some other programs misread the mark.
     encoding = "ascii" if text.getvalue().isascii() else "utf-8-sig"
     path = path.resolve()
     draft = with_ending(path, ".partial")

@@ -53,11 +53,13 @@ def prepare(folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         config.write_bytes(CONFIG.encode())
     except OSError as error:
-        raise InputError(f"Cannot write in {folder}: {error.strerror}.") from None
+        raise InputError(
+            f"Cannot write in {folder}: {error.strerror}. Give another folder: clstream demo DIR."
+        ) from None
     if not volume.exists():
         unfinished = folder / f"{VOLUME_NAME}.partial"
         with h5py.File(unfinished, "w", locking=False) as file:
-            file["volume"] = _volume()
+            file["volume"] = _make_volume()
             file.attrs[_MARK] = True
         unfinished.replace(volume)
     return config
@@ -93,7 +95,7 @@ def _is_marked(volume: Path) -> bool:
         return _MARK in file.attrs
 
 
-def _volume() -> NDArray[np.uint16]:
+def _make_volume() -> NDArray[np.uint16]:
     """Make a foam (a gyroid) with noise and hot pixels."""
     random = np.random.default_rng(0)
     z, y, x = (

@@ -44,12 +44,12 @@ class Program(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with _signals_raised(), _warnings_shown(ctx):
+            with _raise_on_signals(), _print_warnings(ctx):
                 return super().invoke(ctx)
         except (click.exceptions.Exit, BrokenPipeError):
             raise
         except click.ClickException as error:
-            _tell_json(ctx, error.format_message(), error.exit_code)
+            _echo_json_error(ctx, error.format_message(), error.exit_code)
             raise
         except InputError as error:
             _end(ctx, str(error), REFUSED)
@@ -59,7 +59,7 @@ class Program(click.Group):
             advice = f" {RESUMING}" if ctx.invoked_subcommand == "run" else ""
             _end(ctx, f"Stopped by {stop.signal.name}.{advice}", 128 + stop.signal)
         except Exception as error:
-            _tell_json(ctx, repr(error), FAILED)
+            _echo_json_error(ctx, repr(error), FAILED)
             raise
 
 
@@ -75,7 +75,7 @@ def _fill_closed_streams() -> None:
 
 
 @contextmanager
-def _signals_raised() -> Iterator[None]:
+def _raise_on_signals() -> Iterator[None]:
     def stop(number: int, _: FrameType | None) -> None:
         # A second signal ends the process at once, which a job also survives.
         for stopping in _STOPPING:
@@ -91,7 +91,7 @@ def _signals_raised() -> Iterator[None]:
 
 
 @contextmanager
-def _warnings_shown(ctx: click.Context) -> Iterator[None]:
+def _print_warnings(ctx: click.Context) -> Iterator[None]:
     """Print each of clstream's warnings at once and without Python's source line."""
     shown = ctx.meta["warnings"] = list[str]()
     show_other = warnings.showwarning
@@ -115,10 +115,10 @@ def early_warnings() -> list[str]:
 
 def _end(ctx: click.Context, message: str, status: int) -> NoReturn:
     click.echo(message, err=True)
-    _tell_json(ctx, message, status)
+    _echo_json_error(ctx, message, status)
     ctx.exit(status)
 
 
-def _tell_json(ctx: click.Context, message: str, status: int) -> None:
+def _echo_json_error(ctx: click.Context, message: str, status: int) -> None:
     if ctx.meta["json"]:
         echo_json({"error": message, "exit_status": status})

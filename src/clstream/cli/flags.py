@@ -17,14 +17,14 @@ assignments = click.option(
 )
 
 
-def _once(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
-    """Refuse a repeated flag. Click would silently take the last."""
+def _check_once(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
+    """Refuse a repeated flag. By default, Click silently takes the last one."""
     if len(values) > 1:
         raise click.BadParameter("Give it only once.")
     return values[0] if values else None
 
 
-single = partial(click.option, multiple=True, callback=_once)
+single = partial(click.option, multiple=True, callback=_check_once)
 each = single(
     "--each",
     metavar="NAME=PATTERN",

@@ -28,12 +28,12 @@ def devices() -> None:
         )
         click.echo(f"{device.index:<3}{device.name}\n{textwrap.indent(details, '   ')}")
     if all(faults):
-        raise InputError("No device can run a kernel.")
+        raise InputError("No device can run a kernel. Update its driver, or install another.")
 
 
 @flags.command("device")
 def probe(**options: Any) -> None:
-    """Measure a device's transfer rates, path by path."""
+    """Measure a device's rate for each kind of transfer."""
     from clstream.device import discovery, probe
     from clstream.options import parse_options
 

@@ -43,12 +43,12 @@ def run(
     from clstream.config import ConfigJob
 
     if each is not None:
-        _run_batch(_batch(config, assignments, each, options, table), table, as_json, trace)
+        _run_batch(_load_batch(config, assignments, each, options, table), table, as_json, trace)
         return
     if table:
         raise InputError(f'--table {table}: It needs --each, such as --each "scan=scans/*.h5".')
     job = ConfigJob(_load(config, assignments, options))
-    with _traced(trace) as listeners:
+    with _record_trace(trace) as listeners:
         report = job.run(listeners)
     _show(report, as_json)
 
@@ -61,13 +61,13 @@ def run(
 def plan(
     config: Path, assignments: tuple[str, ...], each: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Check all that `run` would and show the plan; write nothing."""
+    """Make the checks of `run` and show the plan; write nothing."""
     from clstream.config import ConfigJob
 
     if each is None:
         planned = ConfigJob(_load(config, assignments, options)).plan()
     else:
-        batch = _batch(config, assignments, each, options)
+        batch = _load_batch(config, assignments, each, options)
         planned = (batch.first_job() or batch.job(batch.files[0])).plan()
         planned.notes.append(f"This is the plan of one file. The batch has {len(batch.files):,}.")
     if as_json:
@@ -106,14 +106,14 @@ def preview(
     require("matplotlib", "preview")
     from clstream.cli import picture, planes
     from clstream.cli.selection import Selection
-    from clstream.cli.sweep import swept
+    from clstream.cli.sweep import parse_sweep
     from clstream.config import Document, Workflow
     from clstream.runtime import result_cache
 
     picture.check_path(output)
     selection = Selection.parse(axis, index, crop)
     document = Document(config).with_assignments(assignments)
-    documents = {"": document} if sweep is None else swept(document, sweep)
+    documents = {"": document} if sweep is None else parse_sweep(document, sweep)
     keywords = flags.given(options) | {"scheduler": None}
     workflows = {title: Workflow(x, (), keywords, use_cache=True) for title, x in documents.items()}
     picture.save(planes.compute(workflows, name, selection, overlay), output)
@@ -147,7 +147,7 @@ def _load(config: Path, assignments: tuple[str, ...], options: dict[str, Any]) -
     return Workflow(config, assignments, flags.given(options))
 
 
-def _batch(
+def _load_batch(
     config: Path,
     assignments: tuple[str, ...],
     each: str,
@@ -168,7 +168,7 @@ def _run_batch(batch: "Batch", table: Path | None, as_json: bool, trace: Path | 
         batch_table.check_path(table, batch.variable, batch.options.overwrite)
     if (job := batch.first_job()) and table:
         batch_table.check_columns(job.printed, batch.variable)
-    with _traced(trace) as listeners:
+    with _record_trace(trace) as listeners:
         outcomes = run_all(batch, listeners, prints=not (table or as_json))
     if table:
         batch_table.write(table, batch.variable, outcomes)
@@ -188,7 +188,7 @@ def _show(report: "Report", as_json: bool) -> None:
 
 
 @contextmanager
-def _traced(path: Path | None) -> Iterator[list["Listener"]]:
+def _record_trace(path: Path | None) -> Iterator[list["Listener"]]:
     from clstream.runtime.reporting.trace import Trace
 
     if path is None:

@@ -1,4 +1,4 @@
-"""This module tells labels from other integers, so that a preview can give each object a colour."""
+"""This module recognises arrays of labels, so that a preview can give each object a colour."""
 
 import re
 

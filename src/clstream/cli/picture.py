@@ -56,7 +56,7 @@ def draw(planes: Sequence[Plane]) -> Figure:
             _draw_image(panel, plane, shared if plane.is_swept else plane.values)
         else:
             _draw_curve(panel, plane)
-        _caption(panel, plane)
+        _add_caption(panel, plane)
     return figure
 
 
@@ -74,14 +74,14 @@ def _grid(count: int, is_wide: bool, cell_aspect: float) -> tuple[int, int]:
 
 
 def _aspect(plane: Plane) -> float:
-    """Return the height divided by the width. Shapes are true unless the plane is very thin."""
+    """Return the height divided by the width. A very thin plane is stretched."""
     if len(plane.axes) == 1:
         return 0.6
     height, width = (axis.length * axis.spacing for axis in plane.axes)
     return min(max(height / width, 1 / _MAX_ASPECT), _MAX_ASPECT)
 
 
-def _caption(panel: Axes, plane: Plane) -> None:
+def _add_caption(panel: Axes, plane: Plane) -> None:
     panel.set_xlabel(plane.axes[-1].label)
     panel.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     lines = [_summary(plane)]
@@ -156,7 +156,7 @@ def _draw_outlines(panel: Axes, objects: Plane, colour: str | None) -> None:
     level = np.stack([x[columns], y[rows + 1], x[columns + 1], y[rows + 1]], axis=-1)
     rows, columns = np.nonzero(left != right)
     upright = np.stack([x[columns + 1], y[rows], x[columns + 1], y[rows + 1]], axis=-1)
-    # A point of NaN lifts the pen, so that one line can hold all the sides of one colour.
+    # matplotlib leaves a gap at NaN, so one line can hold all the sides of one colour.
     sides = np.pad(np.concatenate([level, upright]), ((0, 0), (0, 2)), constant_values=np.nan)
     owners = [np.where(a, a, b)[a != b] for a, b in ((above, below), (left, right))]
     indices = colours.palette_index(np.concatenate(owners))
@@ -173,7 +173,7 @@ def _draw_outlines(panel: Axes, objects: Plane, colour: str | None) -> None:
 
 
 def _edges(axis: Axis, pixels: int) -> NDArray[np.float64]:
-    """Return the positions between so many pixels along an axis, with both ends."""
+    """Return the positions of the pixels' edges along an axis."""
     return np.linspace(axis.start, axis.start + axis.length, pixels + 1) - 0.5
 
 

@@ -29,7 +29,7 @@ class Axis:
     """It is true if the coordinates increase, like latitudes that start in the south."""
     start: int = 0
     spacing: float = 1
-    """The size of a pixel along it, in the same unit as along the other axis."""
+    """This is the size of a pixel. Both axes of a plane use the same unit."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def compute(
         raise InputError(
             f"--sweep: '{name}' is the same for all these values. Preview a step that uses them."
         )
-    # An input that changes in a sweep has no one plane to show.
+    # If the sweep changes the input, no single plane can show it.
     is_shared = len({panel and panel.keys for panel in inputs}) == 1
     panels = [inputs[0], *steps] if inputs[0] and is_shared else steps
     arrays = [x.values for panel in panels for x in (panel, panel.overlay) if x]

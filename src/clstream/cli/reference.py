@@ -33,9 +33,9 @@ def inspect(file: str, anonymous: bool) -> None:
     # The largest come last, where a long listing leaves them on the screen.
     for place, listing in enumerate(sorted(listings, key=_nbytes), -len(listings)):
         click.echo(_printable(listing.location))
-        click.echo(_filled(_printable(_facts(listing)), " " * 4, " " * 4))
+        click.echo(_wrap(_printable(_facts(listing)), " " * 4, " " * 4))
         if place >= -_MOST_WITH_AXES and (axes := axes_of(listing, anonymous)):
-            click.echo(_filled(f"axes {_printable(axes)}", " " * 4, " " * 4))
+            click.echo(_wrap(f"axes {_printable(axes)}", " " * 4, " " * 4))
 
 
 @click.command()
@@ -47,7 +47,7 @@ def ops(name: str | None) -> None:
 
     if name is None:
         for group, names in (GROUPS | {"transforms": [f"fft.{name}" for name in FFT]}).items():
-            click.echo(f"{group}\n{_filled(' '.join(names), '  ', '  ')}\n")
+            click.echo(f"{group}\n{_wrap(' '.join(names), '  ', '  ')}\n")
         click.echo("`clstream ops NAME` explains one.")
         return
     functions = config_functions()
@@ -58,15 +58,15 @@ def ops(name: str | None) -> None:
         parameter.replace(annotation=Parameter.empty) for parameter in typed.parameters.values()
     ]
     call = typed.replace(parameters=bare, return_annotation=typed.empty)
-    click.echo(_filled(f"{name}{call}", "", " " * 4))
+    click.echo(_wrap(f"{name}{call}", "", " " * 4))
     for paragraph in (getdoc(functions[name]) or "").split("\n\n"):
         if paragraph.startswith(HEADING):
             click.echo(f"\n{HEADING}")
             for parameter, (kind, meaning) in descriptions(name, functions[name]).items():
-                click.echo(_filled(f"{parameter} ({kind}): {meaning}", " " * 4, " " * 8))
+                click.echo(_wrap(f"{parameter} ({kind}): {meaning}", " " * 4, " " * 8))
         else:
             is_prose = not paragraph.startswith((">>>", " ", "-"))
-            click.echo("\n" + (_filled(paragraph, "", "") if is_prose else paragraph))
+            click.echo("\n" + (_wrap(paragraph, "", "") if is_prose else paragraph))
 
 
 @click.command()
@@ -104,7 +104,7 @@ def _printable(text: str) -> str:
     return text if text.isprintable() else json.dumps(text)
 
 
-def _filled(text: str, first: str, rest: str) -> str:
+def _wrap(text: str, first: str, rest: str) -> str:
     return textwrap.fill(
         text,
         _WIDTH,

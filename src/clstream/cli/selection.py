@@ -51,9 +51,9 @@ class Selection:
         if index is not None and _WHOLE_NUMBER.fullmatch(index.strip()):
             positions = {axis: int(index)}
         elif index is not None:
-            found = _pairs("--index", index, _WHOLE_NUMBER, "40, or z=40,t=0")
+            found = _parse_pairs("--index", index, _WHOLE_NUMBER, "40, or z=40,t=0")
             positions |= {name: int(number[0]) for name, number in found.items()}
-        ranges = {} if crop is None else _pairs("--crop", crop, _RANGE, "y=0:512,x=0:512")
+        ranges = {} if crop is None else _parse_pairs("--crop", crop, _RANGE, "y=0:512,x=0:512")
         return cls(positions, {name: (_end(x[1]), _end(x[2])) for name, x in ranges.items()})
 
     def part_of(self, array: cs.Array) -> Part:
@@ -170,7 +170,9 @@ def _axis(array: cs.Array, name: str, flag: str, taken: dict[int, int] | dict[in
     return axis
 
 
-def _pairs(flag: str, text: str, form: re.Pattern[str], example: str) -> dict[str, re.Match[str]]:
+def _parse_pairs(
+    flag: str, text: str, form: re.Pattern[str], example: str
+) -> dict[str, re.Match[str]]:
     pairs = {}
     for item in text.split(","):
         name, _, value = (part.strip() for part in item.partition("="))

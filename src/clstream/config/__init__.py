@@ -1,4 +1,4 @@
-"""A config is a YAML file whose steps are the expressions that one would write in Python."""
+"""A config is a YAML file whose steps are expressions in Python's syntax."""
 
 import warnings
 from collections.abc import Mapping

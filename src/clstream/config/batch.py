@@ -21,7 +21,7 @@ from clstream.storage.patterns import is_pattern, matching
 
 
 class Batch:
-    """A batch has a job for each file. Its constructor refuses jobs that would collide.
+    """A batch has a job for each file. Its constructor refuses jobs whose locations collide.
 
     The config is read once, so a user may edit it while the batch runs.
     """
@@ -64,7 +64,7 @@ class Batch:
     def first_job(self) -> ConfigJob | None:
         """Return the first job that can be made, which shows that the config is right.
 
-        If there is none and several fail in the same words, the mistake is the config's.
+        If there is none, and several jobs fail with the same message, the config is wrong.
         """
         messages: Counter[str] = Counter()
         for file in self.files:
@@ -142,5 +142,5 @@ class Batch:
 
 
 def explain(error: Exception) -> str:
-    """Word the failure of one job. A damaged file can make a library raise any kind of error."""
+    """Return the message for a failed job. A library may raise any error for a damaged file."""
     return str(error) if isinstance(error, ClstreamError | OSError) else repr(error)

@@ -28,7 +28,7 @@ def compute(arrays: Sequence[cs.Array], options: Options, keep: bool = False) ->
     """
     roots, cache = [x._node for x in arrays], ResultCache(options)
     nodes = ordered(roots)
-    costly = _costly(nodes) | set(roots if keep else ())
+    costly = _find_costly(nodes) | set(roots if keep else ())
     given: dict[Node, NDArray[Any]] = {}
     needed, missing = set(roots), []
     # Go backwards, because a result that is loaded needs nothing that led to it.
@@ -39,7 +39,7 @@ def compute(arrays: Sequence[cs.Array], options: Options, keep: bool = False) ->
                 continue
             missing.append(node)
         needed.update(node.inputs)
-    saved = _fitting(missing, min(MOST_KEPT, (options.host_memory or CAPACITY) // 2))
+    saved = _choose_smallest(missing, min(MOST_KEPT, (options.host_memory or CAPACITY) // 2))
     wanted = {node.key: node for node in (*roots, *saved) if node not in given}
     values, texts = {node.key: value[()] for node, value in given.items()}, notices.cautions(nodes)
     if wanted:
@@ -51,9 +51,9 @@ def compute(arrays: Sequence[cs.Array], options: Options, keep: bool = False) ->
     return [values[node.key] for node in roots]
 
 
-def _costly(nodes: Sequence[Node]) -> set[Node]:
-    """Return the results that take passes over whole arrays, however little of them is used."""
-    # A round's state may depend on the tiles, and so may the value that a late node awaits of it.
+def _find_costly(nodes: Sequence[Node]) -> set[Node]:
+    """Return the results that need passes over whole arrays, even if only a part is used."""
+    # Keep no state of a round, and no value that is taken from one. Both may depend on the tiles.
     awaited = [x for node in nodes if isinstance(node, Late) for x in node.awaited]
     tied = set(ordered(awaited, stop=lambda node: not isinstance(node, Host)))
     tied.update(node for node in ordered(awaited) if isinstance(node, Persist))
@@ -64,7 +64,7 @@ def _costly(nodes: Sequence[Node]) -> set[Node]:
         for x in node.operands
         if isinstance(x, Persist)
     )
-    # Of what only the host uses, a number is kept, but not the table of counts behind it.
+    # If only the host uses a result, keep it if it is a number, but not if it is a table of counts.
     used = {x for node in nodes for x in node.inputs if not (isinstance(node, Host) and x.shape)}
     return set(filter(_is_costly, used - tied))
 
@@ -84,7 +84,7 @@ def _is_costly(node: Node) -> bool:
     return node.materialized or isinstance(node, Deferred | Late)
 
 
-def _fitting(nodes: Sequence[Node], room: int) -> list[Node]:
+def _choose_smallest(nodes: Sequence[Node], room: int) -> list[Node]:
     """Choose the smallest nodes, while they fit."""
     chosen = []
     for node in sorted(nodes, key=lambda node: node.nbytes):

@@ -1,4 +1,4 @@
-"""This module checks, from their locations alone, that the jobs of a batch stay apart."""
+"""This module checks, from their locations alone, that the jobs of a batch do not collide."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ class Use(NamedTuple):
 
 
 def check_apart(inputs: Sequence[Use], outputs: Sequence[Use], remedy: str) -> None:
-    """Refuse an output that meets any input, or an output of another job."""
+    """Refuse an output that overlaps any input, or an output of another job."""
     read = _Places(inputs, with_names=False)
     files, arrays = _Places(outputs, with_names=False), _Places(outputs, with_names=True)
     for output, source in chain(files.holding(read), (x[::-1] for x in read.holding(files))):
@@ -39,7 +39,7 @@ def check_apart(inputs: Sequence[Use], outputs: Sequence[Use], remedy: str) -> N
 
 
 class _Places:
-    """These are the places of some uses. They are sorted, so what lies in one follows it."""
+    """This holds uses, sorted by path. So the contents of a folder come right after the folder."""
 
     def __init__(self, uses: Sequence[Use], with_names: bool) -> None:
         pairs = ((_place(use.where, with_names), use) for use in uses)

@@ -20,9 +20,9 @@ _SECTIONS = ("vars", *_ENTRY_SECTIONS, "steps", "options")
 
 
 class Document:
-    """A workflow holds one. Its `data` has mappings, lists and text, and None for no value.
+    """A document holds a config as plain data, and knows where each key was typed.
 
-    A step is always text.
+    Its `data` has mappings, lists and text, and None for no value. A step is always text.
     """
 
     def __init__(self, path: Path) -> None:
@@ -35,7 +35,7 @@ class Document:
             raise InputError(
                 f"{path}:1: A config is a YAML mapping with 'inputs:', 'steps:' and 'outputs:'."
             )
-        self.data: dict[str, Any] = self._plain(root, ())
+        self.data: dict[str, Any] = self._as_data(root, ())
 
     def place(self, *keys: str | int) -> str:
         """Say where a key or its nearest parent was typed: `job.yaml:9` or `--set steps.sigma`."""
@@ -72,7 +72,7 @@ class Document:
         is_anchored = location.startswith("~") or "://" in location or Path(location).anchor
         if self.is_set(*keys) or is_anchored:
             return location
-        # Messages show `data/x.h5`, not `configs/../data/x.h5`. Above a link, the two differ.
+        # Messages show `data/x.h5`, not `configs/../data/x.h5`. After a symlink, they differ.
         while location.startswith("../") and folder.name not in ("", ".."):
             if folder.is_symlink():
                 break
@@ -92,7 +92,7 @@ class Document:
         return changed
 
     def with_assignments(self, assignments: Iterable[str], flag: str = "--set") -> "Document":
-        """Return a copy that these uses of a flag have changed."""
+        """Return a copy with the assignments applied. Messages say that they came from `flag`."""
         changed = self._copy()
         for assignment in assignments:
             changed._override(assignment, flag)
@@ -137,23 +137,25 @@ class Document:
             raise InputError(
                 f"{self.place(section)}: {section} must be a mapping of 'name: value'."
             )
-        # Nothing in the file could use a new name in these sections, so it must be a mistake.
+        # In the other sections, the file cannot use a new name, so it must be a mistake.
         if section not in ("outputs", "options") and name not in entries:
             hint = suggestion(name, entries)
             kind = "variable" if section == "vars" else section[:-1]
             raise InputError(f"{place}: {self.path} has no {kind} '{name}'.{hint}")
         return entries
 
-    def _plain(self, node: yaml.Node, keys: Keys) -> Any:
+    def _as_data(self, node: yaml.Node, keys: Keys) -> Any:
         if isinstance(node, yaml.MappingNode):
             mapping = {}
             for name, (line, value) in self._members(node).items():
                 self._lines[(*keys, name)] = line
                 is_step = keys == ("steps",)
-                mapping[name] = self._text(value) if is_step else self._plain(value, (*keys, name))
+                mapping[name] = (
+                    self._text(value) if is_step else self._as_data(value, (*keys, name))
+                )
             return mapping
         if isinstance(node, yaml.SequenceNode):
-            return [self._plain(item, (*keys, index)) for index, item in enumerate(node.value)]
+            return [self._as_data(item, (*keys, index)) for index, item in enumerate(node.value)]
         return None if _is_bare(node) and node.value in _NOTHING else node.value
 
     def _members(self, node: yaml.MappingNode) -> dict[str, tuple[int, yaml.Node]]:

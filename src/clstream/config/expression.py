@@ -21,7 +21,7 @@ from clstream.ops.registry import check_no_output
 CONSTANTS = {"nan": math.nan, "inf": math.inf, "pi": math.pi, "true": True, "false": False}
 PROPERTIES = ("shape", "ndim", "size", "T", "real", "imag", "dims", "spacing", "spacing_units")
 
-_OURS = {"ndimage": ndimage, "fft": fft}
+_OWN_MODULES = {"ndimage": ndimage, "fft": fft}
 _MODULES = ("np", "numpy", "cs", "clstream", "scipy", "skimage", "math", "da")
 _INSTEAD = {
     "int": " For a whole number write a // b, or astype(x, 'int32').",
@@ -103,8 +103,8 @@ class Evaluator:
             return CONSTANTS[name]
         if name in self._functions:
             raise InputError(f"'{name}' is a function. Call it: {name}(...).")
-        if name in _OURS:
-            return _OURS[name]
+        if name in _OWN_MODULES:
+            return _OWN_MODULES[name]
         if name == "ndi":
             raise InputError("Write 'ndimage.' for 'ndi.', as in ndimage.mean(x, labels).")
         if name in _MODULES:
@@ -130,7 +130,7 @@ class Evaluator:
     def _index(self, value: Any, index: Any) -> Any:
         parts = index if isinstance(index, tuple) else (index,)
         if any(isinstance(part, list | tuple | np.ndarray | cs.Array) for part in parts):
-            value = as_lazy(value)  # picking from a footprint could make a huge copy
+            value = as_lazy(value)  # NumPy's indexing can make a huge copy of a small array
         if isinstance(value, cs.Array | cs.Table):
             return value[index]
         if not isinstance(value, np.ndarray | list | tuple):
@@ -141,7 +141,7 @@ class Evaluator:
         return picked.item() if isinstance(picked, np.generic) else picked
 
     def _check_size(self, value: Any, depth: int = 0) -> None:
-        # A list counts each time that it appears, or a few steps of [a, a] would make billions.
+        # A list counts each time that it appears, because a few steps of [a, a] make billions.
         if isinstance(value, int) and value.bit_length() > operators.MAX_BITS:
             raise InputError(syntax.CONSTANT_TOO_LARGE)
         if isinstance(value, dict):
@@ -158,7 +158,7 @@ class Evaluator:
 
 
 def _slice(*ends: Any) -> slice:
-    """This serves `sel` and `isel`, whose arguments cannot be written with a colon."""
+    """Make a slice for `sel` or `isel`, whose arguments cannot be written with a colon."""
     return slice(*ends)
 
 

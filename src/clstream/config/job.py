@@ -42,7 +42,7 @@ class ConfigJob:
         for name, entry in workflow.config.outputs.items():
             with workflow.document.at("outputs", name):
                 if entry.path == PRINT:
-                    self.printed[name] = _printable(workflow[name], entry)
+                    self.printed[name] = _check_printable(workflow[name], entry)
                 else:
                     self._stored[name] = self._output(name, entry)
 
@@ -66,7 +66,7 @@ class ConfigJob:
             values = {x._node: report.values[label] for label, x in missing.items()}
             cache.save(values, report, expected=notices.cautions(ordered(roots)))
         results = map((report.values | known).__getitem__, lazy)
-        report.values = {name: _filled(value, results) for name, value in self.printed.items()}
+        report.values = {name: _fill_in(value, results) for name, value in self.printed.items()}
         return report
 
     @contextmanager
@@ -116,19 +116,19 @@ def refuse_misspelt_print(location: str) -> None:
         raise InputError(f"'{location}' is not a location.{hint}")
 
 
-def _printable(value: Any, entry: Output) -> Any:
+def _check_printable(value: Any, entry: Output) -> Any:
     for setting in sorted(entry.model_fields_set - {"path"}):
-        raise InputError(f"'{setting}' is for files, and this output is printed.")
+        raise InputError(f"'{setting}' is for files, and this output is printed. Remove it.")
     size = max((array._node.size for array in arrays_in(value)), default=0)
     if size > MAX_PRINTED:
         raise InputError(f"{size:,} elements are too many to print. Give a location instead.")
     return value
 
 
-def _filled(value: Any, results: Iterator[Any]) -> Any:
+def _fill_in(value: Any, results: Iterator[Any]) -> Any:
     """Return `value` with the next result in place of each lazy array."""
     if isinstance(value, list | tuple):
-        return type(value)(_filled(item, results) for item in value)
+        return type(value)(_fill_in(item, results) for item in value)
     if isinstance(value, cs.Table):
         return as_columns(next(results))
     return next(results) if isinstance(value, cs.Array) else value

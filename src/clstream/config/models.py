@@ -73,7 +73,7 @@ class Kernel(_Strict):
     length: str | None = None
     """The argument that receives the tile's element count."""
     whole: Annotated[str | tuple[str, ...], _SPLIT] = ()
-    """The arguments that are tables, uploaded entire."""
+    """The arguments that are tables. Each goes to the device whole."""
     halo: Annotated[int | tuple[int, ...] | None, _SPLIT] = None
     """How far CLS_AT reaches: one whole number, or one for each axis."""
     mode: Annotated[str | tuple[str, ...], _SPLIT] = "reflect"
@@ -146,7 +146,7 @@ class Config(_Strict):
     outputs: Annotated[dict[str, _Output], _section(dict[str, _Output])] = {}
     """Where results go, by the name of a step or an input."""
     options: Annotated[Options, _section(Options)] = Field(default_factory=Options)
-    """How to run the job. A flag beats the file."""
+    """How to run the job. A flag overrides the file."""
 
 
 _SECTION_MODELS: dict[str | int, type[BaseModel]] = {
@@ -165,7 +165,7 @@ def validate(document: Document) -> Config:
     try:
         return Config.model_validate(document.data)
     except ValidationError as error:
-        # A misspelt key is also a missing one, and the spelling is the better message.
+        # A misspelt key is also a missing one. The message about its spelling helps more.
         problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
         raise InputError(f"{document.place(*problem['loc'])}: {_explain(problem)}") from None
 

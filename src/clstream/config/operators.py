@@ -87,7 +87,7 @@ def _on_numbers(symbol: str, function: Callable[..., Any], numbers: list[Any]) -
     match symbol, *numbers:
         case "~", bool(flag):
             return not flag
-        # These would take too long to compute. Smaller results are checked afterwards.
+        # These take too long to compute. Smaller results are checked afterwards.
         case "**", int(base), int(power) if abs(base) > 1 and power > MAX_BITS:
             raise InputError(CONSTANT_TOO_LARGE)
         case "<<", int(base), int(shift) if base and shift > MAX_BITS:
@@ -103,5 +103,7 @@ def _on_numbers(symbol: str, function: Callable[..., Any], numbers: list[Any]) -
             raise InputError(f"The operator {symbol} takes no complex numbers.") from None
         raise InputError(f"The operator {symbol} takes whole numbers. A power is **.") from None
     if isinstance(result, complex) and not any(isinstance(x, complex) for x in numbers):
-        raise InputError("A negative number has no real fractional power.")
+        raise InputError(
+            "A negative number has no real fractional power. Add 0j to make it complex."
+        )
     return result

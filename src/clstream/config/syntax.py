@@ -10,7 +10,7 @@ from clstream.units import KIB
 MAX_BYTES = 64 * KIB
 MAX_BRACKETS = 100
 TOO_LONG = "An expression has at most 64 KiB. Split it into several steps."
-CONSTANT_TOO_LARGE = "A constant has at most 1,024 bits."
+CONSTANT_TOO_LARGE = "A constant has at most 1,024 bits. Use a smaller number."
 
 _ONLY_EXPRESSIONS = (
     "A step holds only names, real numbers, text, tuples, lists, operators, slices and calls of "
@@ -23,7 +23,7 @@ _NOT_OFFERED: dict[type, str] = {
     "(x < 1) | (x > 5).",
     ast.Not: "'not' does not work on arrays. Write ~, as in ~mask or ~(x > 1).",
     ast.IfExp: "'if' does not work on arrays. Write where(condition, a, b).",
-    ast.MatMult: "There is no matrix product (@).",
+    ast.MatMult: "There is no matrix product (@). Multiply with *, and then use sum().",
     **dict.fromkeys((ast.Is, ast.IsNot), "'is' does not work on arrays. Write == or isnan(x)."),
     **dict.fromkeys(
         (ast.In, ast.NotIn), "'in' does not work on arrays. Write (x == 1) | (x == 2)."
@@ -32,8 +32,8 @@ _NOT_OFFERED: dict[type, str] = {
 
 
 def parse(text: str) -> list[ast.expr]:
-    """List an expression's nodes, each after its operands. No recursion limits their depth."""
-    nodes, pending = [], [_tree(text)]
+    """List an expression's nodes, each after its operands. It uses no recursion, for deep trees."""
+    nodes, pending = [], [_parse_tree(text)]
     while pending:
         nodes.append(pending.pop())
         pending += operands(nodes[-1])
@@ -78,10 +78,10 @@ def operands(node: ast.expr) -> list[ast.expr]:
     raise InputError(_ONLY_EXPRESSIONS)
 
 
-def _tree(text: str) -> ast.expr:
+def _parse_tree(text: str) -> ast.expr:
     text = text.strip()
     if not text:
-        raise InputError("The expression is missing.")
+        raise InputError("The expression is missing. Write one after the step's name.")
     if len(text.encode(errors="replace")) > MAX_BYTES:
         raise InputError(TOO_LONG)
     depths = [0, *accumulate(1 if mark in "([{" else -1 for mark in re.findall(r"[][(){}]", text))]

@@ -1,4 +1,4 @@
-"""Variables fill the locations of a config. What they add is plain text, whatever it holds."""
+"""Variables fill the locations of a config. A `*` or `::` in a value has no special meaning."""
 
 import glob
 import os
@@ -24,7 +24,7 @@ def names_in(text: str) -> set[str]:
 class Variables:
     """These are the `vars` of a valid document. They turn what was typed into locations.
 
-    A location is divided at `::` before it is filled, and only its own wildcards count.
+    A location is divided at `::` before it is filled. Wildcards count only outside the variables.
     """
 
     def __init__(self, document: Document) -> None:
@@ -81,7 +81,7 @@ class Variables:
 
     def _path(self, typed: str, *keys: str, escape: bool = False) -> Path:
         path = self._fill(system.expand_home(typed), escape)
-        # A path starts where its first part was typed. A stem is only a name, so it does not count.
+        # A path is relative to where its first part was typed. A stem has no folder, so skip it.
         first = _REFERENCE.match(typed)
         name, _, part = first[1].partition(".") if first else ("", "", "")
         if first and part != "stem":
@@ -110,7 +110,7 @@ class Variables:
             )
         value = system.expand_home(value)
         if part == "parent":
-            # A path would lose one of the two slashes of a URL.
+            # `PurePath` removes one of the two slashes of a URL.
             is_remote = is_url(value)
             return (
                 value.rstrip("/").rpartition("/")[0] if is_remote else str(PurePath(value).parent)

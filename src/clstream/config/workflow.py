@@ -17,7 +17,7 @@ from clstream.config.variables import Variables, names_in
 from clstream.errors import ClstreamError, InputError, suggestion
 from clstream.graph.io import Source
 from clstream.graph.nodes import ordered
-from clstream.opening import opened
+from clstream.opening import open_with_sources
 from clstream.ops.registry import config_functions
 from clstream.options import Options, parse_options
 
@@ -62,10 +62,10 @@ class Workflow:
         return named
 
     def __getitem__(self, name: str) -> Any:
-        if _as_parsed(name) not in self._values:
+        if _normalise(name) not in self._values:
             hint = suggestion(name, self.names) or f" There are: {', '.join(self.names[:20])}."
             raise InputError(f"There is no input or step '{name}'.{hint}")
-        return self._values[_as_parsed(name)]
+        return self._values[_normalise(name)]
 
     @contextmanager
     def blaming_steps(self) -> Iterator[None]:
@@ -98,16 +98,16 @@ class Workflow:
                         raise InputError(
                             "A name is made of letters, digits and _, and starts with no digit."
                         )
-                    if earlier := seen.get(_as_parsed(name)):
+                    if earlier := seen.get(_normalise(name)):
                         raise InputError(f"This name is taken, at {earlier}. Choose another.")
-                seen[_as_parsed(name)] = self.document.place(section, name)
+                seen[_normalise(name)] = self.document.place(section, name)
 
     def _open_inputs(self) -> None:
         for name, entry in self.config.inputs.items():
             with self.document.at("inputs", name):
                 location = self.variables.input(name, entry.path)
                 settings = entry.model_dump(exclude={"path"}, exclude_unset=True)
-                self._values[_as_parsed(name)], sources = opened(location, **settings)
+                self._values[_normalise(name)], sources = open_with_sources(location, **settings)
                 self.sources += sources
 
     def _evaluate_steps(self, use_cache: bool) -> None:
@@ -116,13 +116,13 @@ class Workflow:
             with self.document.at("kernels", name):
                 path = self.variables.path(entry.path, "kernels", name, "path")
                 settings = entry.model_dump(exclude={"path"}, exclude_unset=True)
-                functions[_as_parsed(name)] = cs.kernel(path, **settings)
-        declared = set(map(_as_parsed, self.config.steps))
+                functions[_normalise(name)] = cs.kernel(path, **settings)
+        declared = set(map(_normalise, self.config.steps))
         quietly = self.options.model_copy(update={"progress": False})
 
         def compute(x: cs.Array) -> Any:
             if use_cache:
-                # Importing this starts the whole engine, which a refusal should not wait for.
+                # Importing this starts the whole engine, so a refused config avoids it.
                 from clstream.config import cached
 
                 return cached.compute([x], quietly, keep=True)[0]
@@ -139,11 +139,11 @@ class Workflow:
                         "A variable fills locations, and not steps. Make the value a step of its "
                         "own, and change it with --set steps.NAME=VALUE."
                     )
-                self._values[_as_parsed(name)] = evaluator.evaluate(text)
+                self._values[_normalise(name)] = evaluator.evaluate(text)
 
 
 def options_of(document: Document, config: Config, keywords: Mapping[str, Any]) -> Options:
-    """Return the options of a config. The keywords beat those of the file."""
+    """Return the options of a config. The keywords override those of the file."""
     typed = config.options.model_dump(exclude_unset=True)
     if typed.get("scratch"):
         with document.at("options", "scratch"):
@@ -165,6 +165,6 @@ def node_keys(value: Any) -> set[str]:
     return {node.key for node in ordered([array._node for array in arrays_in(value)])}
 
 
-def _as_parsed(name: str) -> str:
-    # Python's parser folds names: the micro sign becomes mu, and an accent joins its letter.
+def _normalise(name: str) -> str:
+    # Python's parser does the same: the micro sign becomes mu, and an accent joins its letter.
     return unicodedata.normalize("NFKC", name)

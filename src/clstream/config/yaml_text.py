@@ -35,7 +35,7 @@ class _Extent:
 
 def compose(path: Path) -> yaml.Node | None:
     """Return the file's one document, or None if the file is empty."""
-    content = _content(path)
+    content = _read(path)
     if pasted := _NO_BREAK_SPACE.search(content):
         line = content.count(b"\n", 0, pasted.start()) + 1
         raise InputError(
@@ -56,7 +56,7 @@ def compose(path: Path) -> yaml.Node | None:
     return node
 
 
-def _content(path: Path) -> bytes:
+def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

@@ -25,9 +25,9 @@ class PassStarted:
     """An earlier run did this part of `nbytes`."""
     resumed_tiles: int
     is_repeat: bool = False
-    """Whether the pass has already run, on another slab."""
+    """It is true if the pass has already run, on another slab."""
     spare_threads: int = 0
-    """The pass leaves so many of the job's threads unused."""
+    """The pass leaves this many of the job's threads unused."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Busy:
 
 @dataclass(frozen=True)
 class Notice:
-    """The user should be told this. A warning also goes in the report."""
+    """This is a message for the user. A warning also goes in the report."""
 
     text: str
     warning: bool = False

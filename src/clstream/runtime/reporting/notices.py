@@ -1,4 +1,4 @@
-"""These functions word what a job tells its user, apart from errors and progress."""
+"""These functions write and print a job's notices and warnings."""
 
 from collections.abc import Iterable, Sequence
 
@@ -32,7 +32,7 @@ def went_on(plan: ExecutionPlan) -> Notice:
 def failed_checks(
     outputs: Sequence[tuple[Node, Sink]], nodes: Iterable[Node], counts: CountLog
 ) -> list[str]:
-    """Return the warnings of values that did not fit. An output's conversion has its name."""
+    """Return the warnings about values that did not fit. Each names its step or its output."""
     targets: dict[Node, list[str]] = {}
     for node, sink in outputs:
         for step in ordered([node], stop=lambda x: x.name != "astype"):
@@ -54,6 +54,6 @@ def say_once(text: str) -> None:
 
 
 def print_notices(event: Event) -> None:
-    """Listen for notices. Warnings are left to the report."""
+    """Print each notice that is not a warning. The report collects the warnings."""
     if isinstance(event, Notice) and not event.warning:
         progress.say(event.text)

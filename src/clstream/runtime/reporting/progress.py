@@ -34,7 +34,7 @@ class Progress:
         match event:
             case PassStarted():
                 self.close()
-                self._bar = _bar(event)
+                self._bar = _make_bar(event)
             case TilesDone() if self._bar is not None:
                 self._bar.update(event.nbytes)
             case PassFinished() if self._bar is not None:
@@ -48,11 +48,11 @@ class Progress:
             self._bar = None
 
 
-def _bar(start: PassStarted) -> Any:
+def _make_bar(start: PassStarted) -> Any:
     from tqdm.auto import tqdm
 
     class Bar(tqdm):  # type: ignore[misc]
-        monitor_interval = 0  # tqdm's monitor thread would outlive the job
+        monitor_interval = 0  # tqdm's monitor thread does not end with the job
 
         @property
         def format_dict(self) -> dict[str, Any]:
@@ -71,11 +71,11 @@ def _bar(start: PassStarted) -> Any:
         smoothing=0.05,
         # tqdm moves the cursor for every bar but the first, as when threads run jobs at once.
         position=None if _is_watched() else 0,
-        **medium(),
+        **tqdm_settings(),
     )
 
 
-def medium() -> dict[str, Any]:
+def tqdm_settings() -> dict[str, Any]:
     """Return the settings with which tqdm draws on a terminal, or else writes lines to a log."""
     if _is_watched():
         return {"file": sys.stderr, "dynamic_ncols": True}

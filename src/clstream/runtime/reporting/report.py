@@ -20,9 +20,9 @@ from clstream.units import show_bytes
 class Report:
     """A report says what a job did. Bytes are those of the arrays, before any compression.
 
-    `busy_seconds` is how long each stage would have taken alone: the threads' time divided by
-    their number for `read` and `write`, OpenCL's event times for the rest. Uncompressed writes
-    take turns, so they count whenever one is under way. `bottleneck` is the stage with the most.
+    `busy_seconds` has the time that each stage needs alone. For `read` and `write`, that is the
+    threads' time divided by their number. The other stages have OpenCL's event times. Uncompressed
+    writes run one at a time, so their time is not divided. `bottleneck` is the busiest stage.
     """
 
     device: str

@@ -119,6 +119,13 @@ def test_only_what_is_missing_or_changed_is_done_again(clstream, scans):
     assert "3 done" in clstream(f"{RUN} --table t.csv --overwrite").stderr
 
 
+def test_a_file_that_a_plain_run_finished_is_skipped(clstream, scans):
+    clstream("run each.yaml --set vars.scan=scans/s1.h5")
+    ended = json.loads(clstream(f"{RUN} --table t.csv --json").stdout)
+    assert [file["status"] for file in ended["files"]] == ["skipped", "done", "done"]
+    check(scans)
+
+
 @pytest.mark.parametrize("mishap", ["damaged", "not a folder"])
 def test_the_table_is_right_without_the_cache(clstream, scans, cache_folder, mishap):
     clstream(RUN)

@@ -15,7 +15,8 @@ from clstream.cli.exits import FAILED, early_warnings
 from clstream.cli.printing import echo_json, echo_value, echo_warning
 from clstream.config.batch import Batch, explain
 from clstream.runtime import result_cache
-from clstream.runtime.reporting.events import Listener
+from clstream.runtime.reporting.events import Event, Listener, Notice
+from clstream.runtime.reporting.notices import ALREADY_DONE
 from clstream.runtime.result_cache import ResultCache
 
 
@@ -62,12 +63,20 @@ def end(outcomes: Sequence[Outcome], as_json: bool) -> None:
 
 
 def _run_file(batch: Batch, file: str, listeners: Sequence[Listener]) -> Outcome:
+    found: list[Notice] = []
+
+    def note_finished_output(event: Event) -> None:
+        if isinstance(event, Notice) and event.text.endswith(ALREADY_DONE):
+            found.append(event)
+
     try:
-        report = batch.job(file).run(listeners, ResultCache(batch.options))
+        job = batch.job(file)
+        report = job.run([*listeners, note_finished_output], ResultCache(batch.options))
     except Exception as error:
         return Outcome(file, "failed", error=explain(error))
-    has_worked = report.passes or report.bytes_written
-    return Outcome(file, "done" if has_worked else "skipped", report.values, report.warnings)
+    # Finished outputs decide, because printed values need passes if they are not in the cache.
+    is_skipped = len(found) == len(job.stored) if job.stored else not report.passes
+    return Outcome(file, "skipped" if is_skipped else "done", report.values, report.warnings)
 
 
 def _show(outcome: Outcome, prints: bool) -> None:

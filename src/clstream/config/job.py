@@ -38,13 +38,13 @@ class ConfigJob:
         self._workflow = workflow
         self.printed: dict[str, Any] = {}
         """These are the outputs marked `print`, which may be lazy."""
-        self._stored: dict[str, cs.Output] = {}
+        self.stored: dict[str, cs.Output] = {}
         for name, entry in workflow.config.outputs.items():
             with workflow.document.at("outputs", name):
                 if entry.path == PRINT:
                     self.printed[name] = _check_printable(workflow[name], entry)
                 else:
-                    self._stored[name] = self._output(name, entry)
+                    self.stored[name] = self._output(name, entry)
 
     def plan(self) -> cs.Plan:
         with self._job(self._lazy_values()) as job:
@@ -62,7 +62,7 @@ class ConfigJob:
         with self._job(missing) as job:
             report = job.run(listeners)
         if cache:
-            roots = [x._node for x in self._stored.values()] + [x._node for x in missing.values()]
+            roots = [x._node for x in self.stored.values()] + [x._node for x in missing.values()]
             values = {x._node: report.values[label] for label, x in missing.items()}
             cache.save(values, report, expected=notices.cautions(ordered(roots)))
         results = map((report.values | known).__getitem__, lazy)
@@ -75,12 +75,12 @@ class ConfigJob:
         try:
             with workflow.blaming_steps():
                 # An input that only picks frames or gives weights is no part of the graph.
-                check_not_read([x._sink for x in self._stored.values()], workflow.sources)
-                yield api.job(list(self._stored.values()), values, workflow.options)
+                check_not_read([x._sink for x in self.stored.values()], workflow.sources)
+                yield api.job(list(self.stored.values()), values, workflow.options)
         except InputError as error:
             # A refusal of an output begins with its location, or else with its file.
             for part in ("name", "path"):
-                for name, output in self._stored.items():
+                for name, output in self.stored.items():
                     if str(error).startswith(f"{getattr(output._sink, part)} "):
                         workflow.document.prefix(error, "outputs", name)
                         raise

@@ -11,6 +11,7 @@ from matplotlib.image import imread
 from scipy import ndimage
 from skimage.morphology import remove_small_objects
 
+import clstream as cs
 from clstream.cli import picture, planes, selection
 from clstream.execute import Job
 from clstream.runtime import result_cache
@@ -57,6 +58,36 @@ def test_a_step_is_beside_its_input_with_colour_bars(drawn, raw, bright, argumen
         assert image.colorbar
 
 
+@pytest.mark.parametrize(
+    ("step", "titles"),
+    [
+        ("raw[4:] + 1", ["raw[5, :, :]"]),
+        ("raw[1] - mean(raw)", ["raw[1, :, :]"]),
+        ("raw[:, 5:9]", ["raw[3, 5:9, :]"]),
+        ("mean(raw, axis=2)", ["raw[:, :, 15]"]),
+        ("median(raw, axis=0)", ["raw[3, :, :]"]),
+        ("raw.transpose(1, 2, 0)", ["raw[:, 10, :]"]),
+        ("downscale_local_mean(raw, 2)", ["raw[3, :, :]"]),
+        ("raw.reshape(12, 10, 30)", []),
+    ],
+)
+def test_the_input_shows_the_plane_that_the_step_was_made_from(drawn, step, titles):
+    assert list(drawn(f"top --set 'steps.top={step}'"))[:-1] == titles
+
+
+def test_ticks_show_coordinates(drawn, raw):
+    coords = {"time": np.arange("2000-01", "2000-07", dtype="M8[M]")}
+    coords |= {"lat": 59.5 - np.arange(20), "lon": np.arange(30) / 10}
+    cs.asarray(raw).with_metadata(dims=list(coords), coords=coords).store("a.nc::/t")
+
+    def ticks(arguments):
+        [panel] = drawn(f"raw --set inputs.raw=a.nc::/t {arguments}").values()
+        return {x.get_text(): x.get_position()[1] for x in panel.get_yticklabels()}
+
+    assert ticks("--crop lat=2:") == {"45": 14.5, "50": 9.5, "55": 4.5}
+    assert ticks("--axis lat") == {f"2000-0{month + 1}-01": month for month in range(6)}
+
+
 def test_a_parameter_can_be_tried(drawn, bright):
     [image] = drawn("bright --set steps.gain=4")["bright[3, :, :]"].images
     np.testing.assert_array_equal(image.get_array(), 2 * bright[3])
@@ -92,6 +123,14 @@ def test_rgb_is_drawn_in_colour(drawn, raw, planar):
     np.testing.assert_array_equal(image.get_array(), pixels)
     [image] = drawn("raw --set inputs.raw=a.tif --index s=1")["raw[s=1]"].images
     np.testing.assert_array_equal(image.get_array(), planes[1])
+
+
+@pytest.mark.parametrize("step", ["raw // 2", "mean(raw, axis=2)"])
+def test_an_rgba_input_stays_in_colour(drawn, raw, step):
+    pixels = np.moveaxis(raw[:4].astype("u1"), 0, -1)
+    np.save("a.npy", pixels)
+    first, _ = drawn(f"top --set inputs.raw=a.npy --set 'steps.top={step}'").values()
+    np.testing.assert_array_equal(first.images[0].get_array(), pixels[..., :3])
 
 
 def test_each_label_has_its_own_colour(drawn, raw):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import XAxis, YAxis
 from matplotlib.colors import BoundaryNorm, Colormap, ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -20,6 +21,7 @@ _SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 _LONG_SIDE_INCHES = 5.5
 _MAX_ASPECT = 4
 _SCREEN_ASPECT = 0.55
+_MOST_TICKS = 6
 _MOST_OUTLINED = 1400  # A panel has no more dots than this along a side.
 
 
@@ -81,9 +83,34 @@ def _aspect(plane: Plane) -> float:
     return min(max(height / width, 1 / _MAX_ASPECT), _MAX_ASPECT)
 
 
+def _add_ticks(side: XAxis | YAxis, axis: Axis) -> None:
+    """Name an axis, and mark it with its coordinates, or else with its positions."""
+    side.set_label_text(axis.label)
+    values, steps = axis.coordinates, [1, 2, 5, 10]
+    if values is None:
+        side.set_major_locator(MaxNLocator("auto", steps=steps, integer=True))
+        return
+    positions = axis.start + np.arange(len(values))
+    if len(values) > _MOST_TICKS and values.dtype.kind in "iuf" and _is_sorted(values):
+        order = np.argsort(values)
+        low, high = values[order[[0, -1]]].astype(float)
+        marks = MaxNLocator(_MOST_TICKS, steps=steps).tick_values(low, high)
+        shown = [mark for mark in marks if low <= mark <= high]
+        places = np.interp(shown, values[order], positions[order])
+    else:
+        step = ceil(len(values) / _MOST_TICKS)
+        shown, places = list(values[::step]), positions[::step]
+    texts = [f"{x:.12g}" if isinstance(x, float) else str(x) for x in shown]
+    side.set_ticks(places, texts, parse_math=False)
+
+
+def _is_sorted(values: NDArray[Any]) -> bool:
+    is_ordered = np.all(values[1:] > values[:-1]) or np.all(values[1:] < values[:-1])
+    return bool(is_ordered and np.isfinite(values).all())
+
+
 def _add_caption(panel: Axes, plane: Plane) -> None:
-    panel.set_xlabel(plane.axes[-1].label)
-    panel.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    _add_ticks(panel.xaxis, plane.axes[-1])
     lines = [_summary(plane)]
     if plane.overlay:
         lines.append(f"outlines of {plane.overlay.title}: {_objects(plane.overlay.values)}")
@@ -125,8 +152,7 @@ def _draw_image(panel: Axes, plane: Plane, reference: NDArray[Any]) -> None:
         _draw_outlines(panel, plane.overlay, "white" if plane.kind == "labels" else None)
     if rows.rises:
         panel.invert_yaxis()
-    panel.set_ylabel(rows.label)
-    panel.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    _add_ticks(panel.yaxis, rows)
 
 
 def _draw_numbers(

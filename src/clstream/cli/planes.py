@@ -1,7 +1,7 @@
 """This module chooses the planes that a preview shows, and computes them in one job."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 import clstream as cs
 from clstream.cli.labels import are_labels
-from clstream.cli.selection import Part, Selection, matching_part
+from clstream.cli.matching import matching_part
+from clstream.cli.selection import Part, Selection
 from clstream.config import cached
 from clstream.config.operators import as_lazy, describe
 from clstream.config.workflow import Workflow, node_keys
 from clstream.errors import InputError
+from clstream.graph import calendars
 from clstream.graph.dims import Dimension, names_of
 from clstream.units import show_shape
 
@@ -30,6 +32,8 @@ class Axis:
     start: int = 0
     spacing: float = 1
     """This is the size of a pixel. Both axes of a plane use the same unit."""
+    coordinates: NDArray[Any] | None = None
+    """The ticks show these numbers or texts. There is one for each position from `start` on."""
 
 
 @dataclass(frozen=True)
@@ -148,7 +152,9 @@ def _input(workflow: Workflow, step: _Panel) -> _Panel | None:
     if not (name := _input_of(workflow, step.array)):
         return None
     array = workflow[name]
-    panel = _Panel(name, array, matching_part(array, step.array, step.part))
+    if not (part := matching_part(array, step.array, step.part)):
+        return None
+    panel = _Panel(name, array, part)
     # In a sweep, the outlines differ from one value to the next.
     if step.overlay and not step.setting and array.shape == step.array.shape:
         return replace(panel, overlay=step.overlay)
@@ -216,9 +222,22 @@ def _axes(array: cs.Array, part: Part) -> list[Axis]:
             _rises(dim),
             span.start,
             abs(dim.spacing) if dim and dim.spacing and len(units) == 1 else 1,
+            _coordinates(dim, span),
         )
         for (axis, dim), span in zip(dims.items(), part.drawn.values(), strict=True)
     ]
+
+
+def _coordinates(dim: Dimension | None, span: range) -> NDArray[Any] | None:
+    if dim is None or dim.coordinates is None:
+        return None
+    dim = dim.picked(range(span.start, span.stop))
+    if calendars.is_time(dim):
+        with suppress(InputError, ImportError):  # Without dates, the numbers are still useful.
+            texts = [str(date).replace("T", " ")[:19] for date in calendars.dates(dim)]
+            has_hours = not all(text.endswith("00:00:00") for text in texts)
+            return np.array([text.replace(" ", "\n") if has_hours else text[:10] for text in texts])
+    return dim.unpacked()
 
 
 def _rises(dim: Dimension | None) -> bool:

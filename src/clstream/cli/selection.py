@@ -61,7 +61,7 @@ class Selection:
         fixed, spans = self._fixed(array), self._spans(array)
         for axis in fixed.keys() & spans.keys():
             raise InputError(f"--index and --crop both give axis {axis}. Leave it out of one.")
-        part = _part(array, fixed, spans)
+        part = choose_part(array, fixed, spans)
         if not part.drawn:
             raise InputError(
                 "No axis of this step is left to draw. Give fewer with --axis and --index."
@@ -96,26 +96,9 @@ class Selection:
         return spans
 
 
-def matching_part(array: cs.Array, step: cs.Array, part: Part) -> Part:
-    """Return the part of an array that lies at the same relative place as that of a step."""
-    if array.ndim == step.ndim:
-        pairs = {axis: axis for axis in range(array.ndim)}
-    else:
-        ours, theirs = _names(array), _names(step)
-        pairs = {axis: theirs[name] for name, axis in ours.items() if name in theirs}
-    fixed, spans = {}, {}
-    for axis, other in pairs.items():
-        length, own, place = array.shape[axis], step.shape[other], part.key[other]
-        if isinstance(place, int):
-            fixed[axis] = (2 * place + 1) * length // (2 * own)
-        elif other != part.colours:
-            spans[axis] = range(place.start * length // own, ceil(place.stop * length / own))
-    found = _part(array, fixed, spans)
-    return found if len(found.drawn) >= len(part.drawn) else _part(array, {}, {})
-
-
-def _part(array: cs.Array, fixed: dict[int, int], spans: dict[int, range]) -> Part:
-    colours = _colour_axis(array)
+def choose_part(array: cs.Array, fixed: dict[int, int], spans: dict[int, range]) -> Part:
+    """Return the part that has the `fixed` positions, and lies within the `spans`."""
+    colours = colour_axis(array)
     free = [axis for axis in _long_axes(array) if axis not in fixed]
     if colours in fixed or colours in spans or len(free) < 2:
         colours = None
@@ -132,11 +115,11 @@ def _part(array: cs.Array, fixed: dict[int, int], spans: dict[int, range]) -> Pa
 
 
 def _long_axes(array: cs.Array) -> list[int]:
-    colours = _colour_axis(array)
+    colours = colour_axis(array)
     return [axis for axis, length in enumerate(array.shape) if length > 1 and axis != colours]
 
 
-def _colour_axis(array: cs.Array) -> int | None:
+def colour_axis(array: cs.Array) -> int | None:
     """Find the axis of RGB or RGBA. It is called `s`, or else is the last and has no name."""
     names = names_of(array._dims)
     if "s" in names:

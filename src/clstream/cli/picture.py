@@ -96,7 +96,7 @@ def _add_ticks(side: XAxis | YAxis, axis: Axis) -> None:
         low, high = values[order[[0, -1]]].astype(float)
         marks = MaxNLocator(_MOST_TICKS, steps=steps).tick_values(low, high)
         shown = [mark for mark in marks if low <= mark <= high]
-        places = np.interp(shown, values[order], positions[order])
+        places: NDArray[Any] = np.interp(shown, values[order], positions[order])
     else:
         step = ceil(len(values) / _MOST_TICKS)
         shown, places = list(values[::step]), positions[::step]

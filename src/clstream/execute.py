@@ -120,10 +120,11 @@ class Job:
         check_tokens(self._roots)
         sinks = [sink for _, sink in self._outputs]
         provenances = provenances_of(self._outputs, self._values.values())
+        sources, options = sources_of(ordered(self._roots)), self._options
         checks = OutputChecks(
-            sinks, sources_of(ordered(self._roots)), provenances, overwrite=self._options.overwrite
+            sinks, sources, provenances, overwrite=options.overwrite, threads=options.threads
         )
-        check_names(checks, self._options.scratch)
+        check_names(checks, options.scratch)
         return checks
 
     @contextmanager

@@ -47,7 +47,7 @@ def launches(plan, name=None):
 
 
 def decodes(plan):
-    return sum(d.decodes / d.chunks for pass_ in plan.passes for _, d in pass_.decodings)
+    return sum(d.decodes / d.chunks for pass_ in plan.passes for d in pass_.decodings.values())
 
 
 def calls_to_plan(*arrays, **options):

@@ -120,7 +120,7 @@ def test_tiles_follow_the_order_in_the_file():
 @pytest.mark.parametrize("chunks", [(1, 2048, 2048), (64, 128, 128), (512, 32, 32)])
 def test_chunks_are_planned_to_be_decoded_about_once(chunks):
     (pass_,) = passes(cs.gaussian_filter(described(X.shape, chunks=chunks), 2))
-    ((_, decoding),) = pass_.decodings
+    (decoding,) = pass_.decodings.values()
     assert decoding.decodes <= 1.25 * decoding.chunks
     assert pass_.host_bytes <= CARD.host_memory
 

@@ -51,16 +51,16 @@ class Allocator:
 
     @contextmanager
     def lease(
-        self, pass_: Pass, resident: dict[int, Bytes], keep: int | None, calls_user: bool
+        self, pass_: Pass, resident: dict[int, Bytes], most_held: int | None, calls_user: bool
     ) -> Iterator[Lease]:
-        """Wait for room, and lend a pass its buffers. Idle ones stay only if all fit `keep`."""
+        """Wait for room, and lend a pass its buffers. Idle ones stay if all fit `most_held`."""
         lease, cap = Lease(calls_user), pass_.limits.device_memory
         try:
             with self._changed:
                 self._changed.wait_for(lambda: self._has_room(lease, pass_))
                 self._stop_timer()
                 self._leases.append(lease)
-                self._make_room(pass_, min(keep or cap, cap - self._lent))
+                self._make_room(pass_, min(most_held or cap, cap - self._lent))
                 self._fill(lease, pass_.layout, resident)
             yield lease
         except BaseException:

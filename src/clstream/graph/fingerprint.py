@@ -1,4 +1,4 @@
-"""Fingerprints: the digests by which a later run recognises a job's stored work.
+"""A fingerprint is the digest by which a later run recognises a job's stored work.
 
 Journals and outputs hold these digests, so what goes into them is a file format. Nothing here
 depends on how Python names a class, a field or a function:
@@ -34,7 +34,7 @@ OTSU_VALUES = 1 << 17
 
 
 class Revision(NamedTuple):
-    """A correction of results that an earlier release got wrong.
+    """A revision is a correction of results that an earlier release got wrong.
 
     Give one to the nodes or sources that it affects. Stored work on them then starts afresh, and
     the user is told the reason. Raise the number for each further correction.
@@ -106,7 +106,7 @@ def key_of(node: Any) -> str:
 
 
 class Keyed:
-    """Something that stands in a fingerprint as a short text, which it has worked out itself."""
+    """Such an object stands in a fingerprint as a short text, which it has worked out itself."""
 
     @property
     def spelling(self) -> str:

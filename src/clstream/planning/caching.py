@@ -21,13 +21,18 @@ _MOST_WASTE = 4
 
 _Loads = dict[int, list[int]]
 """This has the loads of one source, by the numbers of their passes."""
+_Load = tuple[int, int, int]
+"""This has the number of a pass, the index of its load, and the chunks that the load decodes."""
 
 
 def with_caches(passes: Sequence[Pass]) -> tuple[Pass, ...]:
     """Return the passes, which are in the order in which they run, with their caches."""
     passes = list(passes)
     for loads in _read_again(passes):
-        passes = _kept_on_device(passes, loads) or _kept_in_memory(passes, loads) or passes
+        source, counts = _needed(passes, loads)
+        decodes = list(_decodes_if_kept(passes, loads, prod(counts)))
+        on_device = _may_share_a_cache(loads) and _kept_on_device(passes, counts, decodes)
+        passes = on_device or _kept_in_memory(passes, source, counts, decodes) or passes
     return tuple(reduce(_with_own_cache, pass_.chunked, pass_) for pass_ in passes)
 
 
@@ -41,23 +46,28 @@ def _read_again(passes: Sequence[Pass]) -> list[_Loads]:
     return [loads for loads in found.values() if len(loads) > 1]
 
 
-def _kept_on_device(passes: Sequence[Pass], loads: _Loads) -> list[Pass] | None:
+def _may_share_a_cache(loads: _Loads) -> bool:
     # A pass in between could take the memory, and two loads would each have a cache.
-    if max(loads) - min(loads) >= len(loads) or max(map(len, loads.values())) > 1:
-        return None
-    (_, counts), kept = _needed(passes, loads), list(passes)
-    for number, index, decodes in _decodes_if_kept(passes, loads):
+    return max(loads) - min(loads) < len(loads) and max(map(len, loads.values())) == 1
+
+
+def _kept_on_device(
+    passes: Sequence[Pass], counts: Shape, loads: Sequence[_Load]
+) -> list[Pass] | None:
+    kept = list(passes)
+    for number, index, decodes in loads:
         if not (cached := _through_device(passes[number], index, counts, decodes)):
             return None
         kept[number] = cached
     return kept
 
 
-def _kept_in_memory(passes: Sequence[Pass], loads: _Loads) -> list[Pass] | None:
-    source, counts = _needed(passes, loads)
+def _kept_in_memory(
+    passes: Sequence[Pass], source: Source, counts: Shape, loads: Sequence[_Load]
+) -> list[Pass] | None:
     size = prod(counts) * source.chunk_bytes
     kept = [replace(p, in_memory=(*p.in_memory, (source.token, size))) for p in passes]
-    for number, index, decodes in _decodes_if_kept(passes, loads):
+    for number, index, decodes in loads:
         kept[number] = replace(kept[number], decoded=(*kept[number].decoded, (index, decodes)))
     # A listing may grow into all the memory that is left.
     has_listings = any(pass_.program.listings for pass_ in passes)
@@ -78,12 +88,11 @@ def _needed(passes: Sequence[Pass], loads: _Loads) -> tuple[Source, Shape]:
     return source, tuple(ceil_div(span.stop, size) - span.start // size for span, size in spans)
 
 
-def _decodes_if_kept(passes: Sequence[Pass], loads: _Loads) -> Iterator[tuple[int, int, float]]:
-    """Yield each pass and load, with the chunks that it decodes if all earlier ones are kept."""
-    left = prod(_needed(passes, loads)[1])
+def _decodes_if_kept(passes: Sequence[Pass], loads: _Loads, left: int) -> Iterator[_Load]:
+    """Share the chunks that are `left` among the loads, if each keeps what it has decoded."""
     for number, indices in loads.items():
         for index in indices:
-            decodes = min(left, passes[number].decoding_of[index].chunks)
+            decodes = min(left, passes[number].decodings[index].chunks)
             left -= decodes
             yield number, index, decodes
 
@@ -104,7 +113,7 @@ def _with_own_cache(pass_: Pass, index: int) -> Pass:
         )
         choices.append((round(decodes), prod(counts), counts))
     for decodes, _, counts in sorted(choices):
-        is_no_slower = decodes <= round(pass_.decoding_of[index].decodes)
+        is_no_slower = decodes <= round(pass_.decodings[index].decodes)
         if is_no_slower and (cached := _through_device(pass_, index, counts, decodes)):
             return cached
     return pass_
@@ -135,5 +144,5 @@ def _through_device(pass_: Pass, index: int, counts: Shape, decodes: float) -> P
 
 def _is_no_worse(new: Pass, old: Pass) -> bool:
     """Return whether a changed pass fits its caps, and leaves its other caches enough room."""
-    pairs = zip(new.decoding_of.values(), old.decoding_of.values(), strict=True)
+    pairs = zip(new.decodings.values(), old.decodings.values(), strict=True)
     return excess(new) <= 1 and all(ours.decodes <= theirs.decodes + 1 for ours, theirs in pairs)

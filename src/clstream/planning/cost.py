@@ -29,7 +29,7 @@ _CPU_CACHE = 16 * MIB
 # Moving an element through memory costs about as much as this many operations.
 _MOVING = 16
 
-# Seconds. Each call that leaves the interpreter has to win its lock back from the other threads.
+# Seconds. Each call that leaves the interpreter must then wait for its lock.
 _CALL_A_THREAD = 3e-6
 _ROW_IN_MEMORY = 2e-8
 _CALLS_A_TILE = 24
@@ -48,7 +48,8 @@ def seconds(pass_: Pass) -> float:
     if pass_.limits.cpu:
         setting_up = (layout.device_bytes + pass_.cache_bytes) / _FAULTING
     else:
-        cached = sum(d.cache_bytes for s, d in pass_.decodings if not _is_undiced(s, pass_))
+        on_host = (d for d in pass_.decodings.values() if not _is_undiced(d.source, pass_))
+        cached = sum(d.cache_bytes for d in on_host)
         setting_up = layout.staging_bytes / _PINNING + cached / _FAULTING
     setting_up += pass_.assembly_bytes / _FAULTING
     # Nothing overlaps the first reading or the last writing.
@@ -113,7 +114,7 @@ def _scratch(pass_: Pass) -> float:
 
 
 def _host(pass_: Pass, copied: int) -> float:
-    decoded = sum(entry.decodes * source.chunk_bytes for source, entry in pass_.decodings)
+    decoded = sum(d.decodes * d.source.chunk_bytes for d in pass_.decodings.values())
     copied += pass_.bytes_written if pass_.assembly_bytes else 0
     # One thread at a time merges partial results.
     reductions = (node for node, _ in pass_.targets if node.merged_axes and not node.is_listing)
@@ -140,7 +141,7 @@ def _chunk_calls(pass_: Pass, index: int) -> float:
 
     But it gains little for tiles that are thinner than chunks, as few of them do all the decoding.
     """
-    source, entry = pass_.chunked[index], pass_.decoding_of[index]
+    source, entry = pass_.chunked[index], pass_.decodings[index]
     lengths = pass_.program.steps[index].lengths(pass_.grid.tile)
     is_thin = any(map(lt, lengths, map(min, source.chunks or (), source.shape)))
     if _is_undiced(source, pass_) and not is_thin:
@@ -195,7 +196,7 @@ def _overhead(pass_: Pass) -> float:
 
 
 def _gaps_in(brick: Shape, lengths: Shape) -> int:
-    """Return the elements that are read in vain, as a box takes only parts of some bricks."""
+    """Return the elements that are read but not used, as a box takes only parts of some bricks."""
     return lengths[0] * prod(map(rounded_up, lengths[1:], brick[1:])) - prod(lengths)
 
 

@@ -23,7 +23,7 @@ _MANY_NODES = 128
 
 
 class Cuts:
-    """The ways to divide one pass. The `Planner` makes one of these for each pass that it tries."""
+    """Cuts are the ways to divide one pass. The `Planner` makes them for each pass it tries."""
 
     def __init__(
         self, goals: Goals, program: TileProgram, is_loaded: Callable[[Node], bool]
@@ -121,7 +121,7 @@ class Cuts:
         progress = [place / len(inner) - reach[nodes[place]] for place in range(len(inner))]
         middle, extent = (progress[0] + progress[-1]) / 2, progress[-1] - progress[0] or 1
 
-        def demerit(place: int) -> tuple[float, float]:
+        def penalty(place: int) -> tuple[float, float]:
             distance = abs(progress[place] - middle) / extent
             return crossing[place] * (1 if distance <= 1 / 4 else 4), distance
 
@@ -129,7 +129,7 @@ class Cuts:
         if len(inner) > _MANY_NODES:
             # Parts of very unequal length would make the time of planning quadratic.
             places = [p for p in places if 1 / 4 <= p / len(inner) <= 3 / 4] or places
-        best = sorted(places or range(len(inner)), key=demerit)
+        best = sorted(places or range(len(inner)), key=penalty)
         for place in best[: 2 if len(nodes) <= _FEW_NODES else 1]:
             yield [node for node in nodes[: place + 1] if last_use[node] > place]
 
@@ -160,7 +160,7 @@ def _main_input(node: Node) -> Node:
 
 
 def _is_main_input(node: Node, x: Node) -> bool:
-    """A small side input is not, and neither is an array of which the node takes a small part."""
+    """Return False for a small side input, and for an array of which a small part is taken."""
     return 4 * x.size > node.size and not (isinstance(node, View) and x.size >= 2 * node.size)
 
 

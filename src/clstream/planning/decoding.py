@@ -18,9 +18,10 @@ class Decoding(NamedTuple):
     cache_bytes: int
     pieces: float
     """The number of copies from a chunk to a tile."""
+    source: Source
 
 
-def decoding(
+def predict_decoding(
     source: Source, bounds: tuple[LinkBounds, ...], grid: Grid, slots: int, room: int
 ) -> Decoding:
     """Return the fewest decodes with a cache of at most `room` bytes, and the size of that cache.
@@ -37,13 +38,13 @@ def decoding(
 
     pieces = fixed * prod(per_tile) * prod(grid.counts)
     choices = []
-    for axis, decodes in enumerate(decodes_by_axis(source, bounds, grid)):
+    for axis, decodes in enumerate(_by_axis(fixed, per_write_unit, spanned, grid)):
         held = prod(map(ceil, per_write_unit[: axis + 1])) * prod(spanned[axis + 1 :])
         cache_bytes = ceil(min(fixed * (held + under_way), chunks)) * source.chunk_bytes
         if cache_bytes <= room:
-            choices.append(Decoding(decodes, chunks, cache_bytes, pieces))
+            choices.append(Decoding(decodes, chunks, cache_bytes, pieces, source))
     uncached = fixed * prod(_in_all(grid.tile, per_tile, spanned, grid))
-    return min(choices, default=Decoding(uncached, chunks, 0, pieces))
+    return min(choices, default=Decoding(uncached, chunks, 0, pieces, source))
 
 
 def decodes_by_axis(source: Source, bounds: tuple[LinkBounds, ...], grid: Grid) -> list[float]:
@@ -52,7 +53,12 @@ def decodes_by_axis(source: Source, bounds: tuple[LinkBounds, ...], grid: Grid) 
     One more entry is for chunks that are kept only within a write unit.
     """
     fixed, spanned = _touched(source, bounds, grid.domain, grid)
-    per_write_unit = _touched(source, bounds, grid.write_unit, grid)[1]
+    return _by_axis(fixed, _touched(source, bounds, grid.write_unit, grid)[1], spanned, grid)
+
+
+def _by_axis(
+    fixed: float, per_write_unit: list[float], spanned: list[float], grid: Grid
+) -> list[float]:
     touches = _in_all(grid.write_unit, per_write_unit, spanned, grid)
     return [fixed * prod(touches[:a]) * prod(spanned[a:]) for a in range(len(spanned) + 1)]
 

@@ -14,7 +14,7 @@ LONGEST_FILL = 2047 * MIB
 
 @dataclass(frozen=True)
 class Limits:
-    """The caps and abilities that a plan has to respect. Sizes are in bytes.
+    """Limits are the caps and abilities that a plan has to respect. Sizes are in bytes.
 
     A `Backend` makes them from the job's options and its devices, and every `Pass` holds them.
     """

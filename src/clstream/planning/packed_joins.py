@@ -1,4 +1,4 @@
-"""Joining packed files before they are unpacked.
+"""Packed files are joined before they are unpacked.
 
 A join of stored arrays is one source, of which a tile reads only the parts that it needs. A join
 of computed arrays has a buffer and a kernel for every part, so its tiles are small.

@@ -10,7 +10,7 @@ from clstream.graph.links import LinkBounds
 from clstream.graph.nodes import Node
 from clstream.graph.regions import Shape, ceil_div
 from clstream.planning.counters import Counters
-from clstream.planning.decoding import Decoding, decoding
+from clstream.planning.decoding import Decoding, predict_decoding
 from clstream.planning.grid import Grid
 from clstream.planning.layout import Layout, lay_out
 from clstream.planning.limits import Limits
@@ -96,23 +96,20 @@ class Pass:
         return every if self.program.block else max(wanted, default=every)
 
     @cached_property
-    def decodings(self) -> list[tuple[Source, Decoding]]:
-        return [(self.chunked[index], entry) for index, entry in self.decoding_of.items()]
-
-    @cached_property
     def chunked(self) -> dict[int, Source]:
         """The sources that are decoded in whole chunks, by their loads."""
         steps = enumerate(self.program.steps)
         return {index: step.source for index, step in steps if step.source and step.source.chunks}
 
     @cached_property
-    def decoding_of(self) -> dict[int, Decoding]:
+    def decodings(self) -> dict[int, Decoding]:
+        """What it costs to read each of the `chunked` sources, by their loads."""
         decoded, found = dict(self.decoded), {}
         room = self.limits.host_memory - self._buffer_bytes
         room //= max(len(self.chunked) - len(decoded), 1)
         for index, source in self.chunked.items():
             bounds = self.program.steps[index].bounds
-            found[index] = decoding(source, bounds, self.grid, self.layout.slots, room)
+            found[index] = predict_decoding(source, bounds, self.grid, self.layout.slots, room)
             if index in decoded:
                 found[index] = found[index]._replace(decodes=decoded[index], cache_bytes=0)
         return found
@@ -121,12 +118,12 @@ class Pass:
     def bundles(self) -> dict[str, int]:
         """How many chunks of each source are decoded as one, by its token."""
         # A bundle at a tile's end is copied in parts, so it has to be cached between them.
-        possible = self._possible_bundles
-        return {s.token: possible[s.token] if d.cache_bytes else 1 for s, d in self.decodings}
+        cached = {entry.source.token: entry.cache_bytes for entry in self.decodings.values()}
+        return {key: self._possible_bundles[key] if size else 1 for key, size in cached.items()}
 
     @property
     def cache_bytes(self) -> int:
-        return sum(entry.cache_bytes for _, entry in self.decodings)
+        return sum(entry.cache_bytes for entry in self.decodings.values())
 
     @property
     def host_bytes(self) -> int:

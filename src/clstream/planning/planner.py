@@ -145,7 +145,7 @@ class Planner:
             return ways.of_work() or ways.of_layout(())
         if pass_.tiles == 1:  # It repeats nothing.
             return []
-        decodes = {source.token: d.decodes / d.chunks for source, d in pass_.decodings}
+        decodes = {d.source.token: d.decodes / d.chunks for d in pass_.decodings.values()}
         reads = [step.node for step, s in pass_.reads if decodes.get(s.token, 1) > _WASTEFUL]
         divisions = ways.of_layout(reads) if reads else []
         if pass_.repetition > _WASTEFUL:

@@ -24,7 +24,7 @@ def with_reuse(grouping: PassGrouping, limits: Limits) -> list[Goals]:
 
 
 class _Reuse:
-    """Visits the passes in order, and adds up the work that they repeat.
+    """This visits the passes in order, and adds up the work that they repeat.
 
     When the repeats behind a result cost more than keeping it, the first pass that computed it
     keeps it. So a long chain is kept at intervals that suit the cost of its steps.

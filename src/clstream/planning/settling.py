@@ -16,7 +16,7 @@ Lookup = Callable[[Node], NDArray[Any] | None]
 
 
 class SettledGraph:
-    """This is a job's graph for one plan. `Stages` makes a new one whenever it has learnt more.
+    """This is a job's graph for one plan. `Stages` makes a new one whenever it knows more.
 
     A late node whose values are `known` is replaced with its real graph, which is remembered in
     `built`. Any other is replaced with a guess, and all that depends on a guess is `provisional`.

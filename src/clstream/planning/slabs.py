@@ -67,7 +67,7 @@ def in_slabs(
 
 
 class _Chains:
-    """Finds the passes that can run in the same slabs. Passes are known by their indices."""
+    """This finds the passes that can run in the same slabs. Passes are known by their indices."""
 
     def __init__(
         self, grouping: PassGrouping, passes: Sequence[Pass], undivided: Collection[Node]

@@ -54,7 +54,9 @@ class Plan:
         self.bytes_read = sum(pass_.bytes_read for pass_ in plan.passes)
         self.bytes_loaded = sum(p.loaded_bytes(i) for p in plan.passes for i in p.program.loads)
         self.bytes_written = sum(prod(sink.shape) * sink.dtype.itemsize for sink in sinks)
-        self.chunks_decoded = round(sum(d.decodes for p in plan.passes for _, d in p.decodings))
+        self.chunks_decoded = round(
+            sum(d.decodes for p in plan.passes for d in p.decodings.values())
+        )
         self.planned_device_bytes, self.device_memory = plan.device_bytes, limits.device_memory
         self.planned_host_bytes, self.host_memory = plan.host_bytes, limits.host_memory
         self.disk_bytes, self.scratch_bytes = disk_bytes, plan.scratch_bytes
@@ -100,7 +102,7 @@ class Plan:
     def _described(
         self, pass_: Pass, names: Mapping[str, str], own: Container[str]
     ) -> dict[str, Any]:
-        decodings = [entry for _, entry in pass_.decodings]
+        decodings = pass_.decodings.values()
         computed = [step for step in pass_.program.steps if step.role == "compute" and step.work]
         return {
             "purpose": self._purpose(pass_, names, own),
@@ -229,8 +231,9 @@ def _field(label: str, text: str, indent: int = 2, column: int = 10) -> list[str
 
 
 def _advice(pass_: Pass) -> Iterator[str]:
-    for source, entry in pass_.decodings:
+    for entry in pass_.decodings.values():
         if entry.decodes > _WASTEFUL * entry.chunks:
+            source = entry.source
             yield (
                 f"The chunks of {source.name} ({show_shape(source.chunks or ())}) cut across the "
                 f"tiles, so each is decoded {entry.decodes / entry.chunks:.0f} times. Raise "

@@ -16,7 +16,7 @@ from clstream.planning.steps import TileProgram
 
 
 class Fit(NamedTuple):
-    """The outcome of the search for a tile shape."""
+    """A fit is the outcome of the search for a tile shape."""
 
     best: Pass | None
     """This is None if no tile fits."""
@@ -86,7 +86,7 @@ def _trials(
     if first[0].excess <= 1 and first[0].seconds < PASS:
         return first
     tried = [trial for start in first for trial in _halving(start)]
-    # A load seems cheap while no cut axis moves it, which can lead the halving astray.
+    # A load seems cheap while no cut axis moves it, so the halving can miss the best tile.
     main = max((program.steps[index] for index in program.loads), key=lambda step: step.node.size)
     if 0 < len(moving := {a for bound in main.bounds for a in bound.axes}) < len(domain):
         tried += _halving(first[-1], moving)
@@ -105,8 +105,7 @@ def _quickest(tried: list[_Trial]) -> Pass | None:
 
 
 def _halving(current: _Trial, axes: Collection[int] = ()) -> Iterator[_Trial]:
-    """Yield ever smaller tiles. Each is halved along the one of `axes`, or of all, where
-    that costs least."""
+    """Halve a tile again and again where that costs least. If given, only `axes` are cut."""
     quickest = float("inf")
     while current.seconds < 1.5 * quickest:
         yield current

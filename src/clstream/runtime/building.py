@@ -13,22 +13,20 @@ from clstream.errors import InputError, blame
 
 def build(executor: Executor, kernels: PassKernels, threads: int) -> dict[int, Program]:
     """Return the program of each step that has a kernel."""
-
-    def built(kernel: Kernel) -> Program:
-        program = executor.program(kernel.source, kernel.name)
-        try:
-            program.build()
-        except BuildError as error:
-            if isinstance(kernel, CustomKernel):
-                raise blame(_users_mistake(kernel, str(error)), kernel.node.key) from None
-            raise
-        return program
-
     programs = {step: executor.program(k.source, k.name) for step, k in kernels.by_step.items()}
-    if all(program.is_built for program in programs.values()):
-        return programs
-    with ThreadPoolExecutor(threads, "clstream-build") as pool:
-        return dict(zip(kernels.by_step, pool.map(built, kernels.by_step.values()), strict=True))
+    if not all(program.is_built for program in programs.values()):
+        with ThreadPoolExecutor(threads, "clstream-build") as pool:
+            list(pool.map(_compile, programs.values(), kernels.by_step.values()))
+    return programs
+
+
+def _compile(program: Program, kernel: Kernel) -> None:
+    try:
+        program.build()
+    except BuildError as error:
+        if isinstance(kernel, CustomKernel):
+            raise blame(_users_mistake(kernel, str(error)), kernel.node.key) from None
+        raise
 
 
 def _users_mistake(kernel: CustomKernel, log: str) -> InputError:

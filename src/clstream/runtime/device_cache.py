@@ -3,7 +3,6 @@
 import weakref
 from collections.abc import Iterator
 from itertools import pairwise
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +59,7 @@ class DeviceCache:
     def _shipments(
         self, numbers: NDArray[np.intp], slots: NDArray[np.intp], staging: Bytes
     ) -> Iterator[Shipment]:
-        size = prod(self._chunks) * self._source.dtype.itemsize
+        size = self._source.chunk_bytes
         most = len(staging) // size
         for start in range(0, len(numbers), most):
             some, targets = numbers[start : start + most], slots[start : start + most]

@@ -37,14 +37,14 @@ class LocalBackend:
                 build(executor_for(self._device.handle), PassKernels(pass_), pass_.threads)
 
     def streamer(self, plan: ExecutionPlan, job_state: JobState, listener: Listener) -> Streamer:
-        kept = ChunkCache(max((sum(dict(p.in_memory).values()) for p in plan.passes), default=0))
+        cache = ChunkCache(max((sum(dict(p.in_memory).values()) for p in plan.passes), default=0))
 
         def run(
             pass_: Pass, region: Region, inputs: PassInputs, targets: Sequence[Target]
         ) -> PassFinished:
             collectors = [_collector(pass_, i, region, t, job_state) for i, t in enumerate(targets)]
-            executor, keep = executor_for(self._device.handle), plan.device_bytes
-            return stream(pass_, region, inputs, collectors, executor, [listener], keep, kept)
+            executor, held = executor_for(self._device.handle), plan.device_bytes
+            return stream(pass_, region, inputs, collectors, executor, [listener], held, cache)
 
         return run
 

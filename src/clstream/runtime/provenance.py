@@ -8,7 +8,7 @@ from clstream.graph.io import Sink, Source
 from clstream.graph.nodes import Node, Read, ordered
 from clstream.graph.selections import underlying
 from clstream.storage.output.base import FileSink
-from clstream.storage.output.checks import Provenance
+from clstream.storage.output.provenance import Provenance
 
 _MOST_STEPS_RECORDED = 200
 

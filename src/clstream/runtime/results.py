@@ -1,4 +1,4 @@
-"""The results that a job keeps between its passes, in memory or in scratch."""
+"""A job keeps results between its passes, in memory or in scratch."""
 
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple

@@ -52,35 +52,38 @@ def stream(
     collectors: Sequence[Collector],
     executor: Executor,
     listeners: Sequence[Listener] = (),
-    keep: int | None = None,
-    kept: ChunkCache | None = None,
+    most_held: int | None = None,
+    job_cache: ChunkCache | None = None,
     kernels: PassKernels | None = None,
 ) -> PassFinished:
     """Run the tiles of `region`, and give each result of the pass to its collector.
 
-    The device holds at most `keep` bytes, including the buffers that earlier passes have left. By
-    default that is the budget. Making the `kernels` takes milliseconds, so a caller that has many
-    regions can make them once. Passes that are given the same `kept` share decoded chunks.
+    The device holds up to `most_held` bytes, including the buffers that earlier passes have left.
+    By default that is the budget. Passes that are given the same `job_cache` share decoded chunks,
+    on the host and on the device. Making the `kernels` takes milliseconds, so a caller that has
+    many regions can make them once.
     """
     layout = pass_.layout
     kernels, cache = kernels or PassKernels(pass_), ChunkCache(pass_.cache_bytes, pass_.bundles)
     programs = build(executor, kernels, pass_.limits.threads)
-    kept = kept or ChunkCache(0)
-    earlier_decodes, in_memory = kept.decodes, dict(pass_.in_memory)
+    job_cache = job_cache or ChunkCache(0)
+    earlier_decodes, in_memory = job_cache.decodes, dict(pass_.in_memory)
     with ExitStack() as stack:
         readers = {
-            key: stack.enter_context(source.open(kept if source.token in in_memory else cache))
+            key: stack.enter_context(source.open(job_cache if source.token in in_memory else cache))
             for key, source in inputs.sources.items()
         }
         pool = stack.enter_context(IOPool(_threads(pass_, inputs), listeners))
         scheduler = _Scheduler(pass_, region, kernels, readers, inputs.numbers, collectors, pool)
         resident = scheduler.read_resident()
         calls_user = bool(pass_.program.block) or any(map(is_from_dask, inputs.sources.values()))
-        lease = stack.enter_context(executor.allocator.lease(pass_, resident, keep, calls_user))
+        lease = stack.enter_context(
+            executor.allocator.lease(pass_, resident, most_held, calls_user)
+        )
         queues = stack.enter_context(executor.queues(layout.queues))
         workspace = stack.enter_context(closing(Workspace(layout, lease, queues, programs)))
-        scheduler.run(workspace, kept)
-    return PassFinished(cache.decodes + kept.decodes - earlier_decodes, lease.peak)
+        scheduler.run(workspace, job_cache)
+    return PassFinished(cache.decodes + job_cache.decodes - earlier_decodes, lease.peak)
 
 
 def _threads(pass_: Pass, inputs: PassInputs) -> int:

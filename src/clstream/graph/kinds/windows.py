@@ -1,4 +1,4 @@
-"""Nodes that look at each element's neighbours."""
+"""These nodes look at each element's neighbours."""
 
 from collections.abc import Sequence
 from dataclasses import field, replace
@@ -47,7 +47,7 @@ def folded(span: range, length: int, mode: Mode) -> NDArray[np.int64]:
 
 @node_kind(None)
 class Window(Node):
-    """A function of the elements under `taps`, whose first corner is `before` from the result.
+    """A window is a function of the elements under `taps`, which start `before` the result.
 
     Its inputs are the array, the value beyond its edges, and for a looped window its tables.
     """
@@ -96,7 +96,7 @@ class Window(Node):
 
 @node_kind("Correlate", "taps before modes divisor")
 class Correlate(Window):
-    """The sum of the elements, weighted by `taps`, over `divisor`."""
+    """This node adds the elements, weighted by `taps`, and divides by `divisor`."""
 
     divisor: float = 1
     tap_by_tap: bool = field(default=False, compare=False)
@@ -110,7 +110,7 @@ class Correlate(Window):
 
 @node_kind("Rank", "taps before modes rank")
 class Rank(Window):
-    """The element that would be at `rank` if those under `taps` were sorted."""
+    """This node sorts the elements under `taps`, and takes the one at `rank`."""
 
     rank: int
     skips_nan: bool = False
@@ -131,7 +131,7 @@ class Rank(Window):
 
 @node_kind("Envelope", "taps before modes greatest")
 class Envelope(Window):
-    """The least or greatest of the elements under `taps`, each plus its height in a table."""
+    """This node adds a height to each element under `taps`, and takes the least or greatest."""
 
     greatest: bool
 
@@ -206,11 +206,12 @@ class NestedSum(Window):
 
 @node_kind("Bin", "axis factor")
 class Bin(Node):
-    """The mean of each `factor` elements along `axis`, or their extreme that is not NaN."""
+    """This node takes the mean of each `factor` elements along `axis`, or their extreme."""
 
     axis: int
     factor: int
     operation: Literal["mean", "min", "max"] = "mean"
+    """An extreme leaves out NaN."""
 
     @property
     def work(self) -> int:
@@ -226,7 +227,7 @@ class Bin(Node):
 
 
 def headroom(count: int) -> float:
-    """A power of two, so it rounds nothing, under which a sum of `count` floats stays finite."""
+    """Return a power of two that keeps a sum of `count` floats finite. It rounds nothing."""
     return 1 / (1 << (count - 1).bit_length())
 
 

@@ -22,7 +22,8 @@ from clstream.runtime.resume.scratch_folder import ScratchFolder
 from clstream.runtime.resume.writers import Remote
 from clstream.storage.adapters.array_sink import ArraySink, ArrayWriter
 from clstream.storage.output.base import ChunkRecords
-from clstream.storage.output.checks import OutputChecks, Provenance
+from clstream.storage.output.checks import OutputChecks
+from clstream.storage.output.provenance import Provenance
 from clstream.storage.output.scratch import ScratchName, ScratchSink, scratch_sink
 
 # A job with more outputs than this would use up the descriptors if it kept all their files open.

@@ -36,7 +36,7 @@ from clstream.storage.output.checks import being_written
 from clstream.storage.output.disk import Identity, writing
 
 # How many records' samples, and how many files of a folder, are read back. A run that resumes
-# reads many, because the partial may have lain for weeks. One that ends reads a few.
+# reads many, because the partial may be weeks old. One that ends reads a few.
 _RESUMING, _SEALING = (256, 1 << 16), (16, 64)
 
 

@@ -8,7 +8,7 @@ from clstream.units import GIB, MIB
 
 INTERVAL_SECONDS = 1.0
 _EARLY_BYTES = 256 * MIB
-# Writing can outrun a disk by tens of GiB, all of which a kill would lose and Ctrl-C wait for.
+# Writing can get tens of GiB ahead of a disk. A kill would lose them, and Ctrl-C would wait.
 _MOST_UNSYNCED_BYTES = 2 * GIB
 
 

@@ -125,9 +125,31 @@ def test_a_filter_that_keeps_to_its_channel_does_not_warn():
 
 
 @pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("gaussian_laplace", [1]),
+        ("fftconvolve", [VALUES]),
+        ("fftconvolve", [VALUES, "same"]),
+        ("richardson_lucy", [VALUES, 1]),
+    ],
+)
+def test_the_warning_of_mixed_channels_names_the_function(name, arguments):
+    [warning] = getattr(cs, name)(X, *arguments).plan().warnings
+    assert warning.startswith(f"{name}: this mixes the channels of axis 'c'.")
+
+
+def test_a_convolution_that_keeps_to_its_channel_does_not_warn():
+    psf = VALUES[:, :2, :2]
+    lazy = cs.fftconvolve(X, psf[:1]), cs.fftconvolve(X, psf, axes=("y", "x"))
+    assert cs.plan(*lazy, cs.richardson_lucy(X, psf[0], 1)).warnings == []
+
+
+@pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: X.sum("z"), "Its axes are c, y, x"),
+        (lambda: cs.stack([X, X], "t"), "stack adds an axis, which has no name yet"),
+        (lambda: cs.expand_dims(X, (0, "y")), "expand_dims adds an axis, which has no name yet"),
         (lambda: X.sel(c="RFP"), "has no 'RFP'"),
         (lambda: X.with_metadata(dims=("a", "b")), "2 values for 3 axes"),
         (lambda: X.with_metadata(dims=("a", "a", "b")), "a name of its own"),

@@ -356,12 +356,16 @@ def outline(node: Node) -> Node:
     return bare
 
 
-def cautioned(node: Node, texts: Sequence[str]) -> Node:
-    """Return the node with more cautions. Its key stays the same."""
+def cautioned(node: Node, texts: Sequence[str], step: str = "") -> Node:
+    """Return the node with more cautions. Its key stays the same.
+
+    Each caution starts with `step`, or else with the node's name.
+    """
     if not texts:
         return node
     twin = copy(node)
-    object.__setattr__(twin, "cautions", (*node.cautions, *texts))
+    named = (f"{step or node.name}: {text}" for text in texts)
+    object.__setattr__(twin, "cautions", (*node.cautions, *named))
     return twin
 
 

@@ -115,6 +115,7 @@ def expand_dims(a: Any, axis: Any) -> Array:
     (1, 2, 1)
     """
     x, given = asarray(a), as_list(axis)
+    _refuse_names("expand_dims", given)
     new = parse_axes(given, (None,) * (ndim := x.ndim + len(given)))
     return x[tuple(None if place in new else slice(None) for place in range(ndim))]
 
@@ -263,6 +264,7 @@ def stack(arrays: Any, axis: int = 0) -> Array:
     parts = _parse_arrays("stack", arrays)
     if len(shapes := list(dict.fromkeys(part.shape for part in parts))) > 1:
         raise InputError(f"stack needs arrays of one shape, not {shapes[0]} and {shapes[1]}.")
+    _refuse_names("stack", [axis])
     along = parse_axis(axis, (None,) * (parts[0].ndim + 1))
     slices = [
         Array(_as_slice(x._node, along), spliced(x._dims, along, 0, [None]), x._attrs)
@@ -275,6 +277,14 @@ def along_axis(a: Any, axis: Any) -> tuple[Array, int]:
     """Return an array and the number of its axis. As in NumPy, None flattens the array first."""
     x = ravel(a) if axis is None else asarray(a)
     return x, parse_axis(0 if axis is None else axis, x._dims)
+
+
+def _refuse_names(name: str, new_axes: Any) -> None:
+    if any(isinstance(axis, str) for axis in new_axes):
+        raise UnsupportedError(
+            f"{name} adds an axis, which has no name yet. Give its position as a number, and name "
+            "it afterwards with with_metadata."
+        )
 
 
 def _parse_arrays(name: str, arrays: Any) -> list[Array]:

@@ -118,6 +118,11 @@ def _compute_parameters(function: _Function) -> _Function:
     return cast(_Function, call)
 
 
+def channel_axes(x: Array) -> dict[int, str]:
+    """Return the names of the axes that hold channels, by their numbers."""
+    return {a: dim.name for a, dim in enumerate(x._dims) if dim and dim.name.lower() in _CHANNELS}
+
+
 def _warn_of_channels(function: _Function) -> _Function:
     """Make a filter warn if it mixes channels, unless the user has named its axes."""
     signature = inspect.signature(function)
@@ -125,8 +130,7 @@ def _warn_of_channels(function: _Function) -> _Function:
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
         result = function(*args, **keywords)
-        axes = enumerate(result._dims if isinstance(result, Array) else ())
-        channels = {a: dim.name for a, dim in axes if dim and dim.name.lower() in _CHANNELS}
+        channels = channel_axes(result) if isinstance(result, Array) else {}
         if not channels:
             return result
         given = signature.bind(*args, **keywords).arguments
@@ -141,7 +145,7 @@ def _warn_of_channels(function: _Function) -> _Function:
             for axis in crossed.intersection(channels)
             if result._node.shape[axis] > 1
         ]
-        return result._with_node(cautioned(result._node, texts))
+        return result._with_node(cautioned(result._node, texts, function.__name__))
 
     return cast(_Function, call)
 

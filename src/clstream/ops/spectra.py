@@ -15,9 +15,9 @@ from clstream.graph.fingerprint import tagged
 from clstream.graph.kinds.maps import cast, number
 from clstream.graph.kinds.reductions import filled
 from clstream.graph.kinds.views import sliced, with_new_axes
-from clstream.graph.nodes import host, refuse_complex
+from clstream.graph.nodes import Node, cautioned, host, refuse_complex
 from clstream.ops.placement import per_axis
-from clstream.ops.registry import operation
+from clstream.ops.registry import channel_axes, operation
 
 _register = operation("spectra")
 
@@ -62,14 +62,25 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Arr
     spans = {axis: _span(mode, *pair) for axis, pair in along.items()}
     large, small = (b, a) if b.size > a.size else (a, b)
     node = convolution.convolved("fftconvolve", large._node, small._node, spans, (True, True))
+    cautions = _mixed_channels(large, small._node, "Name the axes to filter with `axes`.")
+    cautions *= axes is None
     if mode == "same":
         for axis, length in enumerate(a.shape):
             node = sliced(node, axis, convolution.centred(length, node.shape[axis] - length + 1))
-        return Array(node, a._dims)
+        return Array(cautioned(node, cautions), a._dims)
     dims = large._dims
     for axis in (a for a in range(node.ndim) if a in along or node.shape[a] != large.shape[a]):
         dims = without_coordinates(dims, axis)
-    return Array(node, dims)
+    return Array(cautioned(node, cautions), dims)
+
+
+def _mixed_channels(x: Array, weights: Node, remedy: str) -> list[str]:
+    """Return a caution for each channel axis of `x` along which the weights reach a neighbour."""
+    return [
+        f"this mixes the channels of axis '{name}'. {remedy}"
+        for axis, name in channel_axes(x).items()
+        if min(x.shape[axis], weights.shape[axis]) > 1
+    ]
 
 
 def _span(mode: str, first: int, second: int) -> range:
@@ -106,7 +117,8 @@ def richardson_lucy(
     least_blur = finite_number(filter_epsilon or 0, "filter_epsilon")
     kernel = with_new_axes(spread._node, range(x.ndim - spread.ndim))
     node = convolution.richardson_lucy(x._node, kernel, rounds if x.size else 0, least_blur)
-    result = Array(node, x._dims, x._meaning)
+    cautions = _mixed_channels(x, kernel, "Deconvolve each channel by itself, with its own psf.")
+    result = Array(cautioned(node, cautions, "richardson_lucy"), x._dims, x._meaning)
     return result.clip(-1, 1) if clip else result
 
 

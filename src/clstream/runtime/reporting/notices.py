@@ -20,7 +20,7 @@ def already_done(checks: OutputChecks) -> list[str]:
 
 
 def cautions(nodes: Iterable[Node]) -> list[str]:
-    return list(dict.fromkeys(f"{node.name}: {text}" for node in nodes for text in node.cautions))
+    return list(dict.fromkeys(text for node in nodes for text in node.cautions))
 
 
 def went_on(plan: ExecutionPlan) -> Notice:

@@ -34,6 +34,21 @@ def test_parts_of_dates_in_a_file(calendar, part, in_empty_folder):
         xr.testing.assert_allclose(file.t, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("calendar", "days"),
+    [
+        ("gregorian", [1, 365]),
+        ("proleptic_gregorian", [1, 365]),
+        ("365_day", [1, 365]),
+        ("366_day", [365, 366]),
+    ],
+)
+def test_the_other_names_of_calendars(calendar, days):
+    times = [364, 365], {"units": "days since 2001-01-01", "calendar": calendar}
+    x = cs.zeros(2).with_metadata(dims=["time"], coords={"time": times})
+    assert cs.groupby_reduce(x, "time.dayofyear", "sum").coordinate("dayofyear").tolist() == days
+
+
 def test_a_tuple_groups_the_combinations_that_occur():
     field = series("noleap")
     found = cs.groupby_reduce(field, ("time.year", "time.month"), "nanmax")

@@ -1,5 +1,6 @@
 """Names, coordinates, spacing and attributes follow each step."""
 
+import inspect
 import pickle
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import clstream as cs
 from clstream.errors import InputError
+from clstream.ops.registry import config_functions
 
 VALUES = np.random.default_rng(0).random((2, 4, 6), "f4")
 X = cs.asarray(VALUES).with_metadata(
@@ -57,6 +59,48 @@ def test_an_array_without_a_description():
 def test_what_a_step_keeps(expression, dims, spacing, attrs):
     y = eval(expression, {"cs": cs, "pickle": pickle, "x": X})
     assert (y.dims, y.spacing, y.attrs) == (tuple(dims.split()), spacing, attrs)
+
+
+def test_smoothing_and_extremes_keep_all_that_names_the_quantity():
+    meaning = {"units": "K", "long_name": "Air temperature", "standard_name": "air_temperature"}
+    x = X.with_metadata(attrs=meaning)
+    kept = x.T, cs.concatenate([x, x]), cs.uniform_filter(x[0]), x.mean(0), x.min(0), x.max()
+    assert [y.attrs for y in kept] == [meaning] * 6
+    assert [y.attrs for y in (x - x, np.sqrt(x), cs.gaussian_filter(x[0], 1, 1))] == [{}] * 3
+
+
+def test_a_name_serves_every_function_that_takes_an_axis():
+    x = cs.asarray(VALUES[:, :, :1] > 0.5).astype("u1").with_metadata(dims=("z", "y", "x"))
+    needed = {"a": x, "arr": x, "f": x, "image": x, "in1": x, "in2": x, "input": x, "m": x, "x": x}
+    needed |= {"arrays": [x, x], "label_image": x, "by": [0, 1, 0, 1], "func": "sum"}
+    needed |= {"weights": [1, 2], "indices": np.zeros((1, 1, 1), int)}
+    special = {
+        "rotate": {"axes": ("x", "y")},
+        "squeeze": {"axis": "x"},
+        "take": {"axis": "y", "indices": [3, 1]},
+        "transpose": {"axes": ("y", "x", "z")},
+    }
+    numbers = {"y": 1, "x": 2, ("y",): (1,), ("x", "y"): (2, 1), ("y", "x", "z"): (1, 2, 0)}
+    tried = 0
+    for name, function in config_functions().items():
+        parameters = inspect.signature(function).parameters
+        # The last two add an axis, which has no name yet.
+        if not {"axis", "axes"} & set(parameters) or name in ("stack", "expand_dims"):
+            continue
+        key, axis = ("axis", "y") if "axis" in parameters else ("axes", ("y",))
+        given = {
+            p.name: needed.get(p.name, 1)
+            for p in parameters.values()
+            if p.default is p.empty and p.kind != p.VAR_POSITIONAL
+        }
+        given |= {"size": 2} if "size" in parameters else {}
+        given |= special.get(function.__name__, {key: axis})
+        named, numbered = function(**given), function(**given | {key: numbers[given[key]]})
+        if isinstance(named, tuple):
+            named, numbered = named[0], numbered[0]
+        assert (named._node, named.dims) == (numbered._node, numbered.dims), name
+        tried += 1
+    assert tried > 100
 
 
 def test_coordinates_go_where_elements_move_apart_from_them():

@@ -96,6 +96,14 @@ def test_values_are_printed_in_the_order_of_the_numbers(clstream, scans):
     assert ended.stderr.endswith(" s: 3 done\n")
 
 
+def test_a_pattern_starts_at_the_working_directory(clstream, scans):
+    Path("jobs").mkdir()
+    Path("each.yaml").rename("jobs/each.yaml")
+    clstream("run jobs/each.yaml --each scan=scans/s2*.h5")
+    values = scans[Path("scans/s2.h5")]
+    np.testing.assert_array_equal(np.load("jobs/out/s2.npy"), values.max() - values)
+
+
 def test_kernels_are_built_once(clstream, scans, monkeypatch):
     clstream("run each.yaml --set vars.scan=scans/s1.h5")
     monkeypatch.setattr(Program, "__init__", None)

@@ -154,6 +154,17 @@ def test_outlines_follow_the_sides_of_the_pixels(drawn):
     assert set(map(tuple, middles)) == expected
 
 
+def test_labels_that_touch_have_an_outline_between_them(drawn):
+    labels = np.zeros((20, 30), "i4")
+    labels[6, 11:13] = 1, 2
+    np.save("labels.npy", labels)
+    Path("job.yaml").write_text("inputs: {raw: 'scan.h5::/data', labels: labels.npy}")
+    [panel] = drawn("raw --overlay labels").values()
+    sides = np.concatenate([line.get_xydata() for line in panel.lines]).reshape(-1, 3, 2)
+    expected = {(11, 5.5), (12, 5.5), (11, 6.5), (12, 6.5), (10.5, 6), (11.5, 6), (12.5, 6)}
+    assert set(map(tuple, sides[:, :2].mean(axis=1))) == expected
+
+
 @pytest.fixture
 def bytes_read(monkeypatch):
     """A list of the bytes that each job has read."""

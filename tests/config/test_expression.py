@@ -95,6 +95,7 @@ def test_a_step_shadows_the_vocabulary(load):
         ("raw(1)", "an array, not a function"),
         ("np.log(raw)", "Leave out 'np.'"),
         ("len(raw)", "x.shape[0]"),
+        ("map_overlap(raw)", "A config runs no Python"),
         ("raw.men()", "Did you mean 'mean'?"),
         ("raw.mean", "Call it"),
         ("raw.shape()", "without brackets"),

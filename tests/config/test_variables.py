@@ -8,7 +8,7 @@ import pytest
 import tifffile
 
 import clstream as cs
-from clstream.config import Workflow
+from clstream.config import ConfigJob, Workflow
 
 JOB = """
     vars:
@@ -25,7 +25,9 @@ def test_a_path_starts_where_it_was_typed(write, raw):
     cs.run(job)
     shutil.copy("scan.h5", "second.h5")
     cs.run(job, vars={"scan": Path("second.h5")})
-    for stem in ("scan", "second"):
+    shutil.copy("scan.h5", "third.h5")
+    ConfigJob(Workflow(job, ["vars.scan=third.h5"])).run()
+    for stem in ("scan", "second", "third"):
         np.testing.assert_array_equal(np.load(f"jobs/copies/{stem}.npy"), raw)
 
 

@@ -162,6 +162,16 @@ def test_persist_keeps_even_a_cheap_result_and_its_views_and_picks_come_from_tha
     assert (plan.scratch_bytes, decodes(plan)) == (y.nbytes, 1)
 
 
+@pytest.mark.parametrize("largest_in_memory", [0, 1 << 20])
+def test_persist_gives_the_same_values_from_memory_and_from_scratch(largest_in_memory, limit):
+    limit(largest_in_memory=largest_in_memory)
+    values = np.arange(600, dtype="i2").reshape(20, 30)
+    kept = cs.persist(cs.asarray(values) + 1)
+    x = kept - kept.max()
+    assert bool(x.plan().scratch_bytes) == (largest_in_memory == 0)
+    np.testing.assert_array_equal(x.compute(), values - 599)
+
+
 @pytest.mark.parametrize("threads", [2, 16])
 def test_frames_become_sinograms_with_one_decoding(threads):
     limits = replace(CARD, host_memory=4 * GIB, threads=threads)

@@ -98,6 +98,12 @@ def test_files(target, dtype, transfer, in_empty_folder, doubles):
     assert_array_equal(cs.open(target)[::-1].compute(), values[::-1] * 2, strict=True)
 
 
+def test_a_raw_file(in_empty_folder):
+    cs.asarray(Z).store("z.raw")
+    assert_array_equal(np.fromfile("z.raw", "c8"), Z.ravel())
+    assert_array_equal(cs.open("z.raw").compute(), Z, strict=True)
+
+
 def test_other_inputs(in_empty_folder, limit):
     with h5py.File("z.h5", "w") as file:
         file["z"] = Z.astype(">c16")

@@ -174,6 +174,12 @@ def test_labels_join_the_store_that_they_are_made_from(name, data):
     assert_array_equal(found[0].data, image[0].data > image[0].data.mean())
 
 
+@pytest.mark.parametrize("axes", ["yx", "zyx"])
+def test_axes_without_names_count_as_space(axes):
+    cs.asarray(noise((2, 5, 6)[-len(axes) :])).store(STORE)
+    assert tuple(levels_of()[0].dims) == tuple(axes)
+
+
 def test_a_new_image_keeps_what_suits_it(image, labels):
     cs.store(cs.Output(image, STORE, pyramid_levels=2), cs.Output(labels, CELLS))
     with pytest.warns(cs.ClstreamWarning, match="plain Zarr"):

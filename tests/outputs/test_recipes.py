@@ -6,7 +6,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import tifffile
 import yaml
+import zarr
 from numpy.testing import assert_array_equal
 from storing import noise
 from vocabulary.table import ARRAYS, ROWS, WINDOWS
@@ -88,6 +90,51 @@ def test_a_config_is_recorded_with_what_was_set():
     ConfigJob(Workflow(Path("job.yaml"), ["steps.n=5"])).run()
     recorded = record_of("o.h5")["config"]
     assert (int(recorded["steps"]["n"]), recorded["steps"]["y"]) == (5, "x + n")
+
+
+def record_in_tiff(path):
+    with tifffile.TiffFile(path) as file:
+        if file.is_ome:
+            return json.loads(file.pages.first.tags[65000].value)
+        return file.shaped_metadata[0]["clstream"]
+
+
+def record_in_npy(path):
+    with Path(path).open("rb") as file:
+        np.load(file)
+        return np.load(file).item()
+
+
+def record_beside(path):
+    return json.loads(Path(f"{path}.json").read_text())["clstream"]
+
+
+RECORDS = {
+    "o.nc::/y": lambda _: record_of("o.nc"),
+    "o.zarr": lambda path: zarr.open_array(path).attrs["clstream"],
+    "o.ome.zarr": lambda path: zarr.open_group(path).attrs["clstream"],
+    "o.tif": record_in_tiff,
+    "o.ome.tif": record_in_tiff,
+    "t_*.tif": lambda _: record_in_tiff("t_0001.tif"),
+    "o.npy": record_in_npy,
+    "o.raw": record_beside,
+    "o.csv": record_beside,
+}
+
+
+@pytest.mark.parametrize("target", RECORDS)
+def test_every_format_records_the_steps_and_the_config(target):
+    np.save("in.npy", np.ones((2, 5, 6), "u1"))
+    step = (
+        "regionprops_table(x, spacing=77)" if "csv" in target else "pad(x, 0, constant_values=77)"
+    )
+    config = {"inputs": {"x": "in.npy"}, "steps": {"y": step}, "outputs": {"y": target}}
+    Path("job.yaml").write_text(yaml.safe_dump(config))
+    cs.run("job.yaml")
+    record = RECORDS[target](target)
+    record = record if isinstance(record, dict) else json.loads(record)
+    assert record["config"]["steps"] == {"y": step}
+    assert list(record["recipe"]["steps"].values()) == [step.replace("(x,", "(input1,")]
 
 
 def test_large_arrays_and_functions_are_only_described():

@@ -132,6 +132,13 @@ def test_the_job_says_what_imagej_will_lack():
             y.store("o.tif", overwrite=True)
 
 
+@pytest.mark.parametrize("axes", ["YX", "ZYX"])
+def test_axes_without_names_count_as_space(axes):
+    cs.asarray(noise((2, 5, 6)[-len(axes) :])).store("o.ome.tif")
+    with tifffile.TiffFile("o.ome.tif") as file:
+        assert (file.is_ome, file.series[0].axes) == (True, axes)
+
+
 def test_an_axis_with_no_spacing_gets_none():
     hyperstack()[0, :, 0].isel(y=[0, 1, 5]).store("o.tif")
     assert cs.open("o.tif").spacing == (2, None, 0.125)

@@ -10,6 +10,7 @@ import pytest
 from dask.base import tokenize
 
 import clstream as cs
+from clstream.graph.builders.logic import UFUNCS
 
 VALUES = np.arange(6, dtype="u2").reshape(2, 3)
 X = cs.asarray(VALUES)
@@ -43,6 +44,13 @@ def test_it_describes_itself_as_numpy_would():
 )
 def test_numpys_functions_stay_lazy(through_numpy, direct):
     assert through_numpy._node == direct._node
+
+
+def test_every_ufunc_that_takes_a_lazy_array_is_also_a_function_of_ours():
+    for name in UFUNCS:
+        ufunc = getattr(np, name)
+        operands = [X, X[::-1]][: ufunc.nin]
+        assert getattr(cs, name)(*operands)._node == ufunc(*operands)._node, name
 
 
 @pytest.mark.parametrize(

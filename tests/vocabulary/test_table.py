@@ -1,5 +1,6 @@
 """Every function against its namesake, tiled and untiled."""
 
+import pickle
 import re
 
 import numpy as np
@@ -9,6 +10,7 @@ from vocabulary.table import ARRAYS, ROWS, WINDOWS
 
 import clstream as cs
 from clstream import ops
+from clstream.execute import Job
 
 pytestmark = pytest.mark.slow
 
@@ -85,6 +87,24 @@ def test_a_row_matches_its_namesake(expression, tile_limit, doubles):
             np.testing.assert_array_equal(result, right)
     if not re.search(r"\b(nan)?(sum|mean|var|std|average)\(", expression):
         assert tiled.tobytes() == whole.tobytes()
+
+
+def test_every_row_is_built_and_pickled_without_a_job(monkeypatch):
+    monkeypatch.delattr(Job, "run")
+    for expression in ROWS:
+        x = lazy(expression)
+        assert isinstance(x, cs.Array), expression
+        assert pickle.loads(pickle.dumps(x))._node.key == x._node.key, expression
+
+
+def test_to_dask_refuses_only_what_needs_a_merge_over_all_tiles():
+    merging = "label|binary_fill_holes|remove_small_holes|clear_border|relabel_sequential|watershed"
+    for expression in ROWS:
+        try:
+            assert lazy(expression).to_dask().dtype == ROWS[expression], expression
+        except cs.ClstreamError as error:
+            assert re.match(rf"({merging}|bincount|argwhere|threshold_li)\(", expression)
+            assert "Store that step first" in str(error), expression
 
 
 def test_every_function_has_a_row():

@@ -1,18 +1,14 @@
 """These public functions run or plan jobs. An `Output` tells them where a result goes."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from inspect import currentframe
-from itertools import takewhile
-from traceback import walk_stack
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike
 
 from clstream.array import Array, asarray
-from clstream.errors import ClstreamWarning, InputError, UnsupportedError
+from clstream.errors import InputError, UnsupportedError, warn
 from clstream.graph.builders.objects import numbered_within
 from clstream.graph.dtypes import fitted, parse_dtype
 from clstream.graph.input_chunks import chunks_of_same_shape, chunks_through_views
@@ -210,11 +206,5 @@ def _parse_options(keywords: dict[str, Any]) -> "Options":
 def _run(job: "AnyJob") -> Report:
     report = job.run()
     for text in report.warnings:
-        warnings.warn(text, ClstreamWarning, stacklevel=_depth_of_user())
+        warn(text)
     return report
-
-
-def _depth_of_user() -> int:
-    """Return the stack level of the first frame outside the package, as the caller counts it."""
-    modules = (frame.f_globals.get("__package__") or "" for frame, _ in walk_stack(currentframe()))
-    return sum(1 for _ in takewhile(lambda name: name.split(".")[0] == __package__, modules))

@@ -3,8 +3,12 @@
 Each is also the built-in error that NumPy raises for the same mistake.
 """
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from inspect import currentframe
+from itertools import takewhile
+from traceback import walk_stack
 from typing import TypeVar
 
 _Error = TypeVar("_Error", bound="ClstreamError")
@@ -78,3 +82,10 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """
     nearest = get_close_matches(word, list(known), n=1)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def warn(text: str) -> None:
+    """Give a `ClstreamWarning` that points at the user's own line."""
+    modules = (frame.f_globals.get("__package__") or "" for frame, _ in walk_stack(currentframe()))
+    ours = takewhile(lambda name: name.split(".")[0] == __package__, modules)
+    warnings.warn(text, ClstreamWarning, stacklevel=len(list(ours)) + 1)

@@ -185,7 +185,7 @@ class _Execution:
             except OutOfMemoryError as error:
                 self._halve(error)
                 report.passes = stages.passes
-                publish(notices.went_on(self.plan))
+                publish(notices.less_memory(self.plan))
                 continue
             report.planned_device_bytes = max(report.planned_device_bytes, self.plan.device_bytes)
             self.checked += (x.standing_for(x, ()) for x in self.plan.grouping.nodes if x.checks)

@@ -147,6 +147,7 @@ def test_what_is_just_within_a_limit_is_taken(expression):
 
 
 def test_size_beside_a_footprint_is_ignored_with_a_warning():
-    with pytest.warns(ClstreamWarning, match="size is ignored"):
+    with pytest.warns(ClstreamWarning, match="size is ignored") as caught:
         both = cs.median_filter(LAZY["plane"], 5, cs.disk(1))
+    assert caught[0].filename == __file__
     assert both._node == cs.median_filter(LAZY["plane"], footprint=cs.disk(1))._node

@@ -1,6 +1,5 @@
 """A config is a YAML file whose steps are expressions in Python's syntax."""
 
-import warnings
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -10,7 +9,7 @@ from clstream import system
 from clstream.config.document import Document
 from clstream.config.job import ConfigJob
 from clstream.config.workflow import Workflow
-from clstream.errors import ClstreamWarning
+from clstream.errors import warn
 from clstream.runtime.reporting.report import Report
 
 __all__ = ["ConfigJob", "Document", "Workflow", "run"]
@@ -23,5 +22,5 @@ def run(
     document = Document(Path(system.expand_home(config_path))).with_vars(variables, "vars")
     report = ConfigJob(Workflow(document, options=options)).run()
     for text in report.warnings:
-        warnings.warn(text, ClstreamWarning, stacklevel=2)
+        warn(text)
     return report

@@ -1,7 +1,6 @@
 """A batch runs one config for each file of a pattern."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +14,7 @@ from clstream.config.job import PRINT, ConfigJob, refuse_misspelt_print
 from clstream.config.models import validate
 from clstream.config.variables import Variables, names_in
 from clstream.config.workflow import Workflow, options_of
-from clstream.errors import ClstreamError, ClstreamWarning, InputError
+from clstream.errors import ClstreamError, InputError, warn
 from clstream.storage.locations import Location, parse_location
 from clstream.storage.patterns import is_pattern, matching
 
@@ -87,7 +86,7 @@ class Batch:
         except InputError as error:
             raise InputError(f"{self._place}: {error} It starts at {Path.cwd()}.") from None
         for doubt in matches.doubts:
-            warnings.warn(f"{self._place}={pattern}: {doubt}", ClstreamWarning, stacklevel=1)
+            warn(f"{self._place}={pattern}: {doubt}")
         paths = [path for path in matches.paths if path.is_dir() or not only_folders]
         if not paths:
             raise InputError(f"{self._place}: No folder matches {pattern}.")
@@ -131,12 +130,10 @@ class Batch:
     def _warn_of_matched(self, outputs: Sequence[Use]) -> None:
         for use in outputs:
             if use.where.path.absolute().match(str(self._pattern.absolute())):
-                warnings.warn(
+                warn(
                     f"{self._place}={self._pattern} will also match the output {use.where.path}, "
                     "so this command cannot continue after a stop. Write to another folder, or "
-                    "narrow the pattern.",
-                    ClstreamWarning,
-                    stacklevel=1,
+                    "narrow the pattern."
                 )
                 return
 

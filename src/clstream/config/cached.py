@@ -1,13 +1,12 @@
 """This module computes arrays with the cache, so that a later command can skip whole passes."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import NDArray
 
 import clstream as cs
-from clstream.errors import ClstreamWarning
+from clstream.errors import warn
 from clstream.execute import Job
 from clstream.graph.kinds.distances import Distance
 from clstream.graph.kinds.views import Persist
@@ -47,7 +46,7 @@ def compute(arrays: Sequence[cs.Array], options: Options, keep: bool = False) ->
         cache.save({node: report.values[node.key] for node in saved}, report, expected=texts)
         values, texts = values | report.values, texts + report.warnings
     for text in dict.fromkeys(texts):
-        warnings.warn(text, ClstreamWarning, stacklevel=1)
+        warn(text)
     return [values[node.key] for node in roots]
 
 

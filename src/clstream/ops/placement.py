@@ -1,6 +1,5 @@
 """This module places a window, given SciPy's `size`, `footprint`, `origin`, `mode` and `axes`."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import prod
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clstream.array import Array, as_numpy, asarray
-from clstream.errors import ClstreamWarning, WindowError, suggestion
+from clstream.errors import WindowError, suggestion, warn
 from clstream.graph.builders.arguments import is_sequence, parse_axes, whole_number
 from clstream.graph.kinds.windows import Mode
 from clstream.graph.regions import Shape
@@ -126,7 +125,7 @@ def parse_taps(taps: Any, axes: Shape, what: str) -> NDArray[Any]:
 
 def parse_footprint(footprint: Any, axes: Shape, what: str, size: Any = None) -> NDArray[np.bool]:
     if size is not None:
-        warnings.warn("size is ignored, because footprint is set.", ClstreamWarning, stacklevel=5)
+        warn("size is ignored, because footprint is set.")
     chosen: NDArray[np.bool] = parse_taps(footprint, axes, what).astype(bool)
     if not chosen.any():
         raise WindowError(f"{what} is all zeros, so its window is empty. Set at least one element.")

@@ -2,13 +2,12 @@
 
 import os
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from clstream import system
-from clstream.errors import ClstreamWarning, InputError, UnsupportedError, suggestion
+from clstream.errors import InputError, UnsupportedError, suggestion, warn
 from clstream.storage.formats import Format
 from clstream.storage.locations import Location
 
@@ -121,11 +120,7 @@ def warn_of_placeholders(where: Location, is_pattern: bool, axes: int) -> None:
     frames = where.path.with_name(f"{stem}.tif")
     if numbers == 1 and axes > 2 and not re.search(_PLACEHOLDER, str(frames).replace("*", "", 1)):
         remedy = f"For a numbered file for each index of the first axis, write '{frames}'."
-    warnings.warn(
-        f"{where}: '{found[0]}' is not filled in, and becomes part of the name. {remedy}",
-        ClstreamWarning,
-        stacklevel=1,
-    )
+    warn(f"{where}: '{found[0]}' is not filled in, and becomes part of the name. {remedy}")
 
 
 def _unknown_folder(path: Path) -> InputError:

@@ -1,6 +1,5 @@
 """This module opens the files of a pattern, in any format, and checks that they make one array."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clstream.errors import ClstreamWarning, InputError
+from clstream.errors import InputError, warn
 from clstream.graph.builders.arguments import parse_axis
 from clstream.graph.calendars import is_time
 from clstream.graph.dims import (
@@ -64,7 +63,7 @@ def open_series(
     else:
         doubts = doubts_about(matches.names)
     for doubt in (*matches.doubts, *doubts):
-        warnings.warn(f"{where}: {doubt}", ClstreamWarning, stacklevel=1)
+        warn(f"{where}: {doubt}")
     return sources, axis
 
 

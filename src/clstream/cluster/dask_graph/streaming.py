@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,7 +15,7 @@ from clstream.device import discovery
 from clstream.device.executor import executor_for
 from clstream.device.limits import limits_for
 from clstream.device.opencl import refuse_if_forked
-from clstream.errors import BudgetError, ClstreamWarning
+from clstream.errors import BudgetError, warn
 from clstream.graph.io import Source
 from clstream.graph.regions import Region
 from clstream.planning.grid import Grid
@@ -63,7 +62,7 @@ def stream_block(
     for counter in pass_.counters.distinct:
         if counter.name in failed:
             text = f"{counter.node.name}: {counter.check.warning(0)}"
-            warnings.warn(text, ClstreamWarning, stacklevel=1)
+            warn(text)
     return [collector.partial_result() for collector in kept]
 
 

@@ -23,7 +23,7 @@ def cautions(nodes: Iterable[Node]) -> list[str]:
     return list(dict.fromkeys(text for node in nodes for text in node.cautions))
 
 
-def went_on(plan: ExecutionPlan) -> Notice:
+def less_memory(plan: ExecutionPlan) -> Notice:
     size = show_bytes(plan.device_bytes)
     text = f"The device had less free memory than planned, so the job went on with {size}."
     return Notice(text, warning=True)

@@ -1,10 +1,9 @@
 """This package reads and writes HDF5, on which NetCDF-4, NeXus and MATLAB 7.3 are built."""
 
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from clstream.errors import ClstreamWarning, InputError
+from clstream.errors import InputError, warn
 from clstream.graph.io import Sink, Source
 from clstream.storage.entries import Entry
 from clstream.storage.formats import Format
@@ -57,10 +56,8 @@ class Hdf5(Format):
         if not where.names:
             raise InputError(f"{where}: for HDF5, name the dataset, as in '{where.path}::/data'.")
         if where.suffix in _OTHER_SUFFIXES.split():
-            warnings.warn(
+            warn(
                 f"{where}: clstream writes no {where.suffix} files, so this will be an HDF5 file "
-                f"with a misleading name. Write '{where.path.with_suffix('.h5')}::{where.inner}'.",
-                ClstreamWarning,
-                stacklevel=1,
+                f"with a misleading name. Write '{where.path.with_suffix('.h5')}::{where.inner}'."
             )
         return hdf5_sink(where.real_path, "/".join(where.names), settings)

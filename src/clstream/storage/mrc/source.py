@@ -1,12 +1,11 @@
 """This module describes MRC files as sources. mrcfile parses only the header."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from clstream.errors import ClstreamWarning, InputError
+from clstream.errors import InputError, warn
 from clstream.graph.dims import Dims
 from clstream.storage.extras import require
 from clstream.storage.image_axes import image_axis
@@ -27,11 +26,7 @@ def mrc_source(path: Path) -> FlatSource:
             f"{path} is truncated: it has {file.size} of {end} bytes. Copy or write it again."
         )
     if file.size > end:
-        warnings.warn(
-            f"{path} has {file.size - end} more bytes than its header says. They are not read.",
-            ClstreamWarning,
-            stacklevel=1,
-        )
+        warn(f"{path} has {file.size - end} more bytes than its header says. They are not read.")
     return FlatSource(
         name=str(path),
         shape=layout.shape,

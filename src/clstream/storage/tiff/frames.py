@@ -1,9 +1,8 @@
 """This module describes a pattern of TIFF frames as a source, with one file for each index."""
 
-import warnings
 from pathlib import Path
 
-from clstream.errors import ClstreamWarning, InputError
+from clstream.errors import InputError, warn
 from clstream.graph.mosaic import Part
 from clstream.graph.regions import whole
 from clstream.storage.io.file_source import FileSource
@@ -43,7 +42,7 @@ def frames_source(pattern: Path, inner: str | None) -> FileSource:
             "files yourself: cs.concatenate([cs.open(name)[None] for name in names])."
         )
     for doubt in doubts:
-        warnings.warn(f"{pattern}: {doubt}", ClstreamWarning, stacklevel=1)
+        warn(f"{pattern}: {doubt}")
     return _stacked(str(pattern), frames, agree_on_nodata)
 
 

@@ -1,6 +1,5 @@
 """This module describes TIFF stacks as sources."""
 
-import warnings
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clstream.errors import ClstreamWarning, InputError, UnsupportedError
+from clstream.errors import InputError, UnsupportedError, warn
 from clstream.graph.fingerprint import UNREVISED, Revision
 from clstream.storage.entries import Entry, choose_entry
 from clstream.storage.extras import require
@@ -31,7 +30,7 @@ def tiff_source(path: Path, inner: str | None, resolution: Any = None) -> FileSo
     version = FileVersion.of(path)
     with images_in(path) as found:
         if found[0].disagreement:
-            warnings.warn(found[0].disagreement, ClstreamWarning, stacklevel=1)
+            warn(found[0].disagreement)
         return chosen_source(path, inner, version, found, alone=False, resolution=resolution)
 
 

@@ -2,11 +2,10 @@
 
 import json
 import posixpath
-import warnings
 from pathlib import Path
 from typing import Any
 
-from clstream.errors import ClstreamWarning, InputError
+from clstream.errors import InputError, warn
 from clstream.storage.entries import Entry, only_array
 from clstream.storage.extras import require
 from clstream.storage.io.server import RequestError
@@ -70,11 +69,9 @@ def array_in(path: Folder, group: str, resolution: Any) -> str:
         return levels[0]
     inner = only_array(name, listed_entries(path, f"/{group}")).strip("/")
     if inner in levels:
-        warnings.warn(
+        warn(
             f"{name} lacks its finest level, '{levels[0]}', so the coarser '{inner}' is read. "
-            f"Write '{location_of(path, inner)}' if this is meant.",
-            ClstreamWarning,
-            stacklevel=1,
+            f"Write '{location_of(path, inner)}' if this is meant."
         )
     return inner
 

@@ -2,7 +2,6 @@
 
 import json
 import posixpath
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count, islice, takewhile
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clstream.errors import ClstreamWarning, InputError
+from clstream.errors import InputError, warn
 from clstream.graph.dims import Dimension, Dims
 from clstream.graph.regions import Shape
 from clstream.storage.image_axes import image_axis
@@ -62,7 +61,7 @@ def level_dims(name: str, array: Folder, shape: Shape, own: Dims | None) -> Dims
                     return _merged(own or (None,) * len(shape), dims) if dims else own
     except RefusedError:
         message = f"{name}: access to {group} was refused, so no axes or spacing come from there."
-        warnings.warn(message, ClstreamWarning, stacklevel=1)
+        warn(message)
     except RequestError:
         raise
     except DAMAGE as error:
@@ -205,9 +204,7 @@ def _merged(own: Dims, image: list[Dimension]) -> Dims:
 
 def _warn(name: str, error: Exception) -> None:
     cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-    warnings.warn(
+    warn(
         f"{name}: the OME metadata is damaged or not supported ({cause}), so it is not used. "
-        "Give the axes' names and spacing yourself if the job needs them.",
-        ClstreamWarning,
-        stacklevel=1,
+        "Give the axes' names and spacing yourself if the job needs them."
     )

@@ -5,7 +5,6 @@ import hashlib
 import os
 import posixpath
 import struct
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from uuid import uuid4
 import numpy as np
 from numpy.typing import NDArray
 
-from clstream.errors import ClstreamWarning, InputError, JobError
+from clstream.errors import InputError, JobError, warn
 from clstream.graph.dims import Dimension, Dims
 from clstream.graph.io import Cache, Reader, Source, useful_threads
 from clstream.graph.regions import ceil_div, show_region, slices
@@ -196,11 +195,9 @@ def _warn_of_hidden_mask(name: str, array: Any) -> None:
     from_xarray = array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attrs
     is_masked = "_FillValue" in attrs or "missing_value" in attrs
     if from_xarray and fill and not np.isnan(fill) and not is_masked:
-        warnings.warn(
+        warn(
             f"{name}: its fill_value, {fill}, is read as data. If it marks missing values, open "
-            "the store with xarray and pass the variable to cs.asarray, or mask it with where.",
-            ClstreamWarning,
-            stacklevel=1,
+            "the store with xarray and pass the variable to cs.asarray, or mask it with where."
         )
 
 

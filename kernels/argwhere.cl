@@ -3,7 +3,7 @@
 
 typedef struct { int size, run; } geometry;
 
-__kernel void argwhere(const geometry g, __global uint *out, __global const uchar *restrict mask) {
+CLS_SCALAR __kernel void argwhere(const geometry g, __global uint *out, __global const uchar *restrict mask) {
     const int start = get_global_id(0) * g.run, stop = min(start + g.run, g.size);
     uint found = 0;
     for (int i = start; i < stop; i++) found += mask[i] != 0;

@@ -1,5 +1,6 @@
 {# A complex number is a struct, so that `*` does not compile. On a vector type, `*` multiplies each part alone. #}
-% for type, real in [("complex64", "float"), ("complex128", "double")][:2 if doubles else 1]
+% for type, real in [("complex64", "float"), ("complex128", "double")]
+{{ "#ifdef cl_khr_fp64" if loop.last }}
 typedef struct __attribute__((aligned(2 * sizeof({{ real }})))) { {{ real }} re, im; } {{ type }};
 
 {{ type }} make_{{ type }}({{ real }} re, {{ real }} im) { return ({{ type }}){re, im}; }
@@ -25,4 +26,5 @@ typedef struct __attribute__((aligned(2 * sizeof({{ real }})))) { {{ real }} re,
     const {{ real }} small = large == 0 ? 0 : fabs(a.im) / (2 * large);
     return make_{{ type }}(a.re < 0 ? small : large, copysign(a.re < 0 ? large : small, a.im));
 }
+{{ "#endif" if loop.last }}
 % endfor

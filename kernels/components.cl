@@ -64,7 +64,7 @@ void unite(volatile __global int *parent, int a, int b) {
 }
 
 // `zeroed` gets a zero at the start of each run.
-__kernel void find_runs(
+CLS_SCALAR __kernel void find_runs(
     const geometry g, __global const {{ item }} *restrict in, __global uint *restrict bits,
     __global uint *restrict starts, __global int *restrict parent
 % if zeroed
@@ -109,7 +109,7 @@ uint shifted(__global const uint *words, const int word, const int step, const i
 }
 
 // This joins the runs that touch within a cell or, with `across`, those that touch across cells.
-__kernel void join_runs(
+CLS_SCALAR __kernel void join_runs(
     const geometry g, __global const {{ item }} *restrict in, __global const uint *restrict bits,
     __global const uint *restrict starts, volatile __global int *parent, const int across
 ) {

@@ -8,7 +8,7 @@
 
 typedef struct { int reduced, stretch, bins, shift; } geometry;
 
-__kernel void count(
+CLS_SCALAR __kernel void count(
     const geometry g, __global uint *restrict out, __global const {{ item }} *restrict in
 % if table
     , __global const {{ table }} *restrict table

@@ -47,4 +47,4 @@ __attribute__((always_inline)) {{ type }} cls_at_{{ name }}(
 }
 % endfor
 
-{{ text }}
+{{ text -}}

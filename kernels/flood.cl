@@ -60,7 +60,7 @@ int improves(const geometry g, __global const cell *at, cell *own) {
     return 1;
 }
 
-__kernel void load(const geometry g, __global cell *cells, __global const uint *state) {
+CLS_SCALAR __kernel void load(const geometry g, __global cell *cells, __global const uint *state) {
 {{ position("length") }}
     cell c = dry(MASKED);
     if (1{% for axis in axes %} && (uint)(i{{ axis }} - g.first[{{ axis }}]) < g.count[{{ axis }}]{% endfor %}) {
@@ -73,7 +73,7 @@ __kernel void load(const geometry g, __global cell *cells, __global const uint *
     cells[get_global_id(0)] = c;
 }
 
-__kernel void store(const geometry g, __global const cell *cells, __global uint *out) {
+CLS_SCALAR __kernel void store(const geometry g, __global const cell *cells, __global uint *out) {
 {{ position("count") }}
     const cell c = cells[0{{ total("(g.first[{0}] + i{0}) * g.stride[{0}]") }}];
     out += get_global_id(0);
@@ -89,7 +89,7 @@ __kernel void store(const geometry g, __global const cell *cells, __global uint 
 typedef struct { int inner[{{ rank }}], blocks[{{ rank }}], items[{{ rank }}]; } block_grid;
 
 // `changed_in` holds the last launch that changed each block, and has a border of its own.
-__kernel void flood(
+CLS_SCALAR __kernel void flood(
     const geometry cell_grid, const block_grid g, const int launch,
     __global cell *cells, __global int *changed_in
 ) {

@@ -67,7 +67,7 @@ pair element(__global const {{ item }} *in, int at, int n) {
 #define SLOT(i) (((i) + (i) / 32) * {{ columns }} + lane)
 %   endif
 
-__kernel __attribute__((reqd_work_group_size({{ threads * columns }}, 1, 1))) void fourier{{ loop.index0 }}(
+CLS_SCALAR __kernel __attribute__((reqd_work_group_size({{ threads * columns }}, 1, 1))) void fourier{{ loop.index0 }}(
     const geometry g, __global {{ result if is_last else "pair" }} *restrict out,
     __global const {{ item if is_first else "pair" }} *restrict in, __global const pair *restrict twiddles
     {{ ", __global uint *counters" if counts and is_first }}
@@ -153,7 +153,7 @@ __kernel __attribute__((reqd_work_group_size({{ threads * columns }}, 1, 1))) vo
 % if counts
 // This ends at once unless a transform has met a value that is not finite. Blocks overlap,
 // and the earlier block counts what they share. `out.hop` is 1 if block 0 is a line's first.
-__kernel void count_failures(const geometry g, __global const {{ item }} *in, __global uint *counters) {
+CLS_SCALAR __kernel void count_failures(const geometry g, __global const {{ item }} *in, __global uint *counters) {
     const int column = get_global_id(0);
     if (column >= g.columns || !counters[g.counter + 1]) return;
 {{ find_column(range(rank) | list) }}

@@ -60,7 +60,7 @@ __kernel void map({{ parameters }}) {
 
 % if checks
 // This ends at once unless a check has failed. Then it computes the elements again, and counts.
-__kernel void count_failures({{ parameters }}) {
+CLS_SCALAR __kernel void count_failures({{ parameters }}) {
     if (!{{ flag }}) return;
 {{ position(rank, count_rows, count_columns) }}
     const int rows = min(i{{ rank - 2 }} + {{ count_rows }}, g.length[{{ rank - 2 }}]);

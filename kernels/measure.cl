@@ -50,7 +50,7 @@ ulong digit(ulong high, ulong low, int place) {
     return bits & ((1ul << DIGIT_BITS) - 1);
 }
 
-__kernel void claim({{ parameters }}) {
+CLS_SCALAR __kernel void claim({{ parameters }}) {
 {{ each_element }} {
         const label_type label = labels[i];
         if (IS_BACKGROUND(label)) continue;
@@ -117,7 +117,7 @@ void raise_{{ space }}(__{{ space }} uint *maximum, uint word) {
     }
 %   endset
 
-__kernel void sweep{{ loop.index0 }}({{ parameters }}) {
+CLS_SCALAR __kernel void sweep{{ loop.index0 }}({{ parameters }}) {
     __local uint holders[ENTRIES], shared[ENTRIES * WORDS];
     const int id = get_local_id(0), workers = get_local_size(0);
     for (int entry = id; entry < ENTRIES; entry += workers) holders[entry] = UNCLAIMED;

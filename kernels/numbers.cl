@@ -34,7 +34,8 @@ ulong whole_power(ulong base, ulong exponent) {
 }
 % endfor
 
-% for name, type in [("float32", "float"), ("float64", "double")][:2 if doubles else 1]
+% for name, type in [("float32", "float"), ("float64", "double")]
+{{ "#ifdef cl_khr_fp64" if loop.last }}
 float round_to_half_{{ name }}({{ type }} x) {
     ushort bits;
     vstore_half_rte(x, 0, (half *)&bits);
@@ -54,4 +55,5 @@ float round_to_half_{{ name }}({{ type }} x) {
     if (quotient == 0) return copysign(quotient, a / b);
     return floor(quotient) + (quotient - floor(quotient) > 0.5f);
 }
+{{ "#endif" if loop.last }}
 % endfor

@@ -2,7 +2,7 @@
 % include "components.cl"
 
 // Each block has `capacity` entries of two numbers: a position in the block, or -1, and a value.
-__kernel void paint_roots(
+CLS_SCALAR __kernel void paint_roots(
     const geometry g, const int capacity, const int entries, __global {{ zeroed }} *restrict out,
     __global const {{ entry }} *restrict table
 ) {
@@ -19,7 +19,7 @@ __kernel void paint_roots(
     out[index] = table[2 * number + 1];
 }
 
-__kernel void paint_starts(
+CLS_SCALAR __kernel void paint_starts(
     const geometry g, __global {{ zeroed }} *out, __global const uint *restrict starts,
     __global const int *restrict parent
 ) {
@@ -30,7 +30,7 @@ __kernel void paint_starts(
     }
 }
 
-__kernel void paint_runs(
+CLS_SCALAR __kernel void paint_runs(
     const geometry g, const int size, __global {{ zeroed }} *out, __global const uint *restrict bits,
     __global const uint *restrict starts
 ) {

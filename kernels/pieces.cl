@@ -5,7 +5,7 @@
 #define RECORD(number) (out + {{ header // 4 }} + (number) * {{ 3 if weighed else 2 }})
 
 % if weighed
-__kernel void weigh_pieces(
+CLS_SCALAR __kernel void weigh_pieces(
     const geometry g, __global const uint *restrict bits, __global const uint *restrict starts,
     __global const int *restrict parent, __global int *restrict weights
 %   if has_marks
@@ -25,7 +25,7 @@ __kernel void weigh_pieces(
 }
 % endif
 
-__kernel void list_pieces(
+CLS_SCALAR __kernel void list_pieces(
     const geometry g, __global int *out, __global const uint *restrict starts,
     __global const int *restrict parent
 % if weighed
@@ -45,7 +45,7 @@ __kernel void list_pieces(
 }
 
 // The host does not know the number of records, so each of the `workers` takes a share.
-__kernel void find_roots(const int workers, __global int *out, __global const int *restrict parent) {
+CLS_SCALAR __kernel void find_roots(const int workers, __global int *out, __global const int *restrict parent) {
     if (get_global_id(0) >= workers) return;
     for (int number = get_global_id(0); number < out[0]; number += workers)
         RECORD(number)[1] = root_of(parent, RECORD(number)[0]);

@@ -49,7 +49,8 @@ int place(long at, long start, long length, int held, int stride) {
     { out[{{ index("out", rank) }}] = {{ "as_%s((sample)(%s))" % (result, value) if has_cells else value }}; return; }
 % endmacro
 
-__kernel void resample(
+{# Vectors gain only where neighbours read along one line. #}
+{{ "CLS_SCALAR " if mixes_axes }}__kernel void resample(
     const geometry g, __global {{ result }} *restrict out, __global const {{ item }} *in,
     const sample outside
 % for name, type in coordinates

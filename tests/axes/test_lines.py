@@ -132,7 +132,7 @@ def test_made_arrays_take_no_memory():
         ("roll(x, (1, 2, 3), (0, 1))", "3 shifts for 2 axes"),
         ("argmax(x[:0], 0)", "no elements"),
         ("take_along_axis(x, [0], 0)", "keepdims=True"),
-        ("gradient(x[:1])", "needs 2 elements"),
+        ("gradient(x[:1])", "needs at least 2 elements"),
         ("average(x, 0, [1, 2, 3, 4])", "fit neither"),
         ("quantile(x, 50)", "from 0 to 1"),
         ("arange(0, 300, dtype='uint8')", "does not fit uint8"),

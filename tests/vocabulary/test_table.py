@@ -10,7 +10,12 @@ from vocabulary.table import ARRAYS, ROWS, WINDOWS
 
 import clstream as cs
 from clstream import ops
+from clstream.codegen.pass_kernels import PassKernels
 from clstream.execute import Job
+from clstream.planning.grouping import Goal
+from clstream.planning.limits import Limits
+from clstream.planning.planner import make_plan
+from clstream.planning.settling import SettledGraph
 
 pytestmark = pytest.mark.slow
 
@@ -95,6 +100,16 @@ def test_every_row_is_built_and_pickled_without_a_job(monkeypatch):
         x = lazy(expression)
         assert isinstance(x, cs.Array), expression
         assert pickle.loads(pickle.dumps(x))._node.key == x._node.key, expression
+
+
+def test_no_kernel_needs_doubles_on_a_device_without_them():
+    limits = Limits(1 << 30, 1 << 30, 1 << 30, doubles=False)
+    unused = re.compile(r"//[^\n]*|#ifdef cl_khr_fp64.*?#endif", re.DOTALL)
+    for expression in (row for row in ROWS if "double" not in row and ROWS[row] != "float64"):
+        goal = Goal(SettledGraph([x := lazy(expression)._node], lambda _: None, {}, {})[x])
+        for pass_ in make_plan([goal], limits).passes:
+            for kernel in PassKernels(pass_).by_step.values():
+                assert "double" not in unused.sub("", kernel.source), expression
 
 
 def test_to_dask_refuses_only_what_needs_a_merge_over_all_tiles():

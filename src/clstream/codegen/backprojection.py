@@ -26,7 +26,6 @@ class BackprojectionKernel(Kernel):
         self._group = 1 << min(context.limits.largest_group, 256).bit_length() - 1
         self.source = text.render(
             "backprojection.cl",
-            doubles=context.limits.doubles,
             real=text.value_type(node.dtype),
             order=node.order,
             circle=node.circle,

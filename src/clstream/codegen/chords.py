@@ -36,7 +36,6 @@ class ChordsKernel(Kernel):
         values = {
             **text.element(node.inputs[0].dtype),
             "result": text.value_type(node.dtype),
-            "doubles": context.limits.doubles,
             "operation": node.operation,
             "axes": window_axes(node, self._axes),
             "rank": len(self._axes),

@@ -110,7 +110,6 @@ def _shared_values(
 ) -> dict[str, Any]:
     rank = len(connectivity.block)
     return {
-        "doubles": False,
         "rank": rank,
         "item": text.stored_type(dtype),
         "by_value": dtype.kind != "b",

@@ -35,7 +35,6 @@ class CustomKernel(Kernel):
         sizes = [2 * reach + 1 for reach in node.halo or ()]
         self.source = text.render(
             "custom.cl",
-            doubles=context.limits.doubles,
             rank=node.ndim,
             arrays=arrays,
             cores=node.core_sizes,

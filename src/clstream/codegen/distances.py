@@ -32,7 +32,6 @@ class _PositionalKernel(Kernel):
         self.source = text.render(
             template,
             name=self.name,
-            doubles=doubles,
             real="long" if self._is_whole else "double" if doubles else "emulated",
             metric=node.metric,
             position=text.bits_type(position),

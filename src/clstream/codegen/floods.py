@@ -37,7 +37,6 @@ class FloodKernel(Kernel):
         self._edge = max(floods.SHORTEST_BLOCK, round(elements ** (1 / rank)))
         self.source = text.render(
             "flood.cl",
-            doubles=False,
             rank=rank,
             height_words=node.height_words,
             label_words=node.label_words,

@@ -80,7 +80,6 @@ class FourierKernel(Kernel):
         self._launches = _launches(node, axes, self._line, context.limits)
         self.source = text.render(
             "fourier.cl",
-            doubles=context.limits.doubles,
             real=text.value_type(real),
             pair=text.value_type(pair),
             item=text.value_type(node.inputs[0].dtype),

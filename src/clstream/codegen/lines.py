@@ -32,7 +32,6 @@ class SortKernel(Kernel):
         self.source = text.render(
             "sort.cl",
             **text.element(node.inputs[0].dtype),
-            doubles=context.limits.doubles,
             gives_order=node.gives_order,
             run=_RUN,
         )
@@ -69,7 +68,6 @@ class ScanKernel(Kernel):
         is_float = node.real.kind == "f"
         self.source = text.render(
             "scan.cl",
-            doubles=context.limits.doubles,
             item=text.value_type(node.inputs[0].dtype),
             result=text.value_type(node.dtype),
             # Signed overflow is undefined, and an unsigned sum has the same bits.
@@ -98,7 +96,6 @@ class TakeAlongKernel(Kernel):
         self._axes = kernel_axes(node.shape)
         self.source = text.render(
             "take_along.cl",
-            doubles=context.limits.doubles,
             rank=len(self._axes),
             bits=text.bits_type(node.dtype),
             place=text.value_type(node.inputs[1].dtype),

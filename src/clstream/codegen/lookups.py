@@ -21,7 +21,6 @@ class LookupKernel(Kernel):
         self.source = text.render(
             "lookup.cl",
             **text.element(node.inputs[0].dtype),
-            doubles=context.limits.doubles,
             rank=len(self._axes),
             entry=text.bits_type(node.dtype),
             match=node.match,

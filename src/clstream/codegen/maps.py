@@ -46,7 +46,6 @@ class _PerElement(Kernel):
         self._step, self._first_counter = context.step, context.first_counter
         self._axes = kernel_axes(shape)
         self._group = 4096 if context.limits.cpu else 256
-        self._doubles = context.limits.doubles
         self._last_strides = [
             sum(
                 link.step * stride
@@ -57,7 +56,7 @@ class _PerElement(Kernel):
         ]
 
     def _render(self, **values: Any) -> str:
-        common = {"rank": len(self._axes), "doubles": self._doubles, "integers": text.INTEGERS}
+        common = {"rank": len(self._axes), "integers": text.INTEGERS}
         types = (t for x in self._step.fused for t in (x.dtype, *x.operand_types))
         has_complex = any(dtype.kind == "c" for dtype in types)
         return text.render("map.cl", has_complex=has_complex, **common, **values)

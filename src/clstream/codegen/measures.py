@@ -63,7 +63,6 @@ class MeasureKernel(Kernel):
         self.source = text.render(
             "measure.cl",
             **text.element(values),
-            doubles=context.limits.doubles,
             node=node,
             label=text.value_type(node.inputs[0].dtype),
             has_values=len(node.inputs) > 1,
@@ -113,7 +112,7 @@ class PositionsKernel(Kernel):
 
     def __init__(self, context: KernelContext, node: Positions) -> None:
         self._run = 4096 if context.limits.cpu else 64
-        self.source = text.render("argwhere.cl", doubles=False, header=HEADER // 4)
+        self.source = text.render("argwhere.cl", header=HEADER // 4)
 
     def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
         size = size_of(out.region)

@@ -21,7 +21,6 @@ class QuantileKernel(Kernel):
         self.source = text.render(
             "quantile.cl",
             **text.element(node.inputs[0].dtype),
-            doubles=context.limits.doubles,
             real=text.value_type(node.dtype),
             weight=text.value_type(node.inputs[2].dtype),
             width=node.width,

@@ -22,13 +22,12 @@ class FoldKernel(Kernel):
 
     def __init__(self, context: KernelContext, node: Fold) -> None:
         self._node = node
-        doubles = context.limits.doubles
-        in_pairs = node.field_type == FLOAT64 and not doubles
+        in_pairs = node.field_type == FLOAT64 and not context.limits.doubles
         # Signed overflow is undefined, and an unsigned sum has the same bits.
         field = (
             "ulong" if node.is_exact else "pair" if in_pairs else text.value_type(node.field_type)
         )
-        values = {"doubles": doubles, "field": field, "band": _BAND, "part": PART, "node": node}
+        values = {"field": field, "band": _BAND, "part": PART, "node": node}
         self.source = text.render("fold.cl", **text.element(node.inputs[0].dtype), **values)
 
     def commands(self, out: Placed, operands: Sequence[Any]) -> list[Command]:
@@ -54,7 +53,6 @@ class CountKernel(Kernel):
         self.source = text.render(
             "count.cl",
             **text.element(node.inputs[0].dtype),
-            doubles=context.limits.doubles,
             entries=min(_LOCAL_BINS, 1 << (node.bins - 1).bit_length()),
             table=node.inputs[1:] and text.value_type(node.inputs[1].dtype),
             prefixes=node.prefixes,

@@ -40,9 +40,9 @@ class ResampleKernel(Kernel):
         self._spare_words = 2 - (1 + rank + (1 + len(coordinates)) * (1 + rank)) % 2
         self.source = text.render(
             "resample.cl",
-            doubles=doubles,
             real="double" if doubles else "emulated",
             rank=rank,
+            mixes_axes=isinstance(node, Warp) or any(len(row.axes) > 1 for row in self._rows),
             axes=self._inputs,
             coordinates=coordinates,
             mode=node.mode,

@@ -28,6 +28,7 @@ def _environment() -> Environment:
     return Environment(
         loader=FunctionLoader(lambda name: (files("clstream.kernels") / name).read_text("utf-8")),
         line_statement_prefix="%",
+        keep_trailing_newline=True,
         undefined=StrictUndefined,
     )
 

@@ -45,7 +45,6 @@ class WindowKernel(Kernel):
         values = {
             **text.element(node.inputs[0].dtype),
             "result": text.value_type(node.dtype),
-            "doubles": context.limits.doubles,
             "keyed": isinstance(node, Rank),
             "tables": [text.value_type(table.dtype) for table in node.inputs[2:]],
             "last": 0 if self._axes[-1] is None else context.strides[0][self._axes[-1]],
@@ -190,7 +189,6 @@ class BinKernel(Kernel):
             operation=node.operation,
             item=text.value_type(node.inputs[0].dtype),
             real=text.value_type(node.dtype),
-            doubles=context.limits.doubles,
             rank=len(self._axes),
             axis=self._axes.index(node.axis),
             scale=text.literal(node.dtype.type(headroom(node.factor))),

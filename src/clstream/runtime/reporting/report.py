@@ -57,7 +57,8 @@ class Report:
             f"{self.queues} queue{'s' * (self.queues != 1)}",
         ]
         if self.bottleneck in STAGES:
-            share = self.busy_seconds[self.bottleneck] / seconds
+            # The kernels of two queues can run at once, so their times can add up to more.
+            share = min(1, self.busy_seconds[self.bottleneck] / seconds)
             lines.append(f"  busy (s)    {busy}")
             lines.append(f"  bottleneck  {self.bottleneck}, busy for {share:.0%} of the time")
         return "\n".join(lines)

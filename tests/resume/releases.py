@@ -8,17 +8,20 @@ import json
 import os
 import sys
 import tarfile
-from itertools import cycle
+from contextlib import contextmanager
+from itertools import cycle, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 import tifffile
 import xarray as xr
 import yaml
 import zarr
 from limiting import set_limits
+from resume import pipelines
 from scipy import ndimage
 from storing import KINDS, noise, prepare, stop_after
 from vocabulary.table import ARRAYS, ROWS, WINDOWS
@@ -31,7 +34,9 @@ ONE_AT_A_TIME = {"threads": 1, "queues": 1}
 KERNEL = """__kernel void lift(__global const float *x, __global float *out, float amount) {
     out[get_global_id(0)] = CLS_AT(x, 0, 1) + amount;
 }"""
+IN_A_CONFIG = [row for row in ROWS if "[*" not in row]
 BEYOND_THE_TABLE = [
+    "groupby_reduce(thin, ['a', 'b', 'a'], 'nanmax', axis=2, expand=True)",
     "lift(plane, amount=2)",
     "packed",
     "volume[[3, 0, 1], ::-2]",
@@ -95,13 +100,26 @@ def _prepare_vocabulary(folder):
         folder / "steps.yaml",
         inputs={name: f"{name}.npy" for name in arrays} | {"packed": "packed.nc"},
         kernels={"lift": {"path": "lift.cl", "halo": 1}},
-        steps={f"step_{n}": row for n, row in enumerate([*ROWS, *BEYOND_THE_TABLE])},
+        steps={f"step_{n}": row for n, row in enumerate([*IN_A_CONFIG, *BEYOND_THE_TABLE])},
         outputs={"step_0": "print"},
     )
 
 
+def _prepare_pipelines(root):
+    pipelines.write_inputs(root)
+    for name, state in product(pipelines.PIPELINES, [*pipelines.STOPS, "finished"]):
+        (folder := root / "pipelines" / name / state).mkdir(parents=True)
+        steps, outputs = pipelines.PIPELINES[name]
+        _save(folder / "job.yaml", inputs=pipelines.INPUTS, steps=steps, outputs=outputs)
+
+
+def _job(folder):
+    return ConfigJob(Workflow(folder / "job.yaml", options=ONE_AT_A_TIME))
+
+
 def _make(root):
     _prepare_jobs(root)
+    _prepare_pipelines(root)
     _prepare_vocabulary(root / "vocabulary")
     # Times are part of a fingerprint, and an archive keeps only whole seconds exactly.
     for path in root.rglob("*"):
@@ -109,13 +127,24 @@ def _make(root):
     keys = keys_of(root / "vocabulary" / "steps.yaml")
     (root / "vocabulary" / "keys.json").write_text(json.dumps(keys, indent=1))
     for kind in KINDS:
-        stopped = Workflow(root / "stopped" / kind / "job.yaml", options=ONE_AT_A_TIME)
-        stop_after(ConfigJob(stopped), VALUES.nbytes // 3)
-        ConfigJob(Workflow(root / "finished" / kind / "job.yaml")).run()
+        with _limited(largest_tile=64):
+            stop_after(_job(root / "stopped" / kind), VALUES.nbytes // 3)
+            _job(root / "finished" / kind).run()
+    for folder in (root / "pipelines").iterdir():
+        with _limited(**pipelines.LIMITS):
+            tiles = _job(folder / "finished").run().tiles
+            for state, share in pipelines.STOPS.items():
+                pipelines.stop_at_tile(_job(folder / state), int(share * tiles))
+
+
+@contextmanager
+def _limited(**fields):
+    with pytest.MonkeyPatch.context() as patches:
+        set_limits(patches.setattr, **fields)
+        yield
 
 
 if __name__ == "__main__":
-    set_limits(largest_tile=64)
     with TemporaryDirectory() as name, at_a_fixed_path(root := Path(name).resolve()):
         _make(root)
         with tarfile.open(ARCHIVES / f"{sys.argv[1]}.tar.xz", "x:xz") as archive:

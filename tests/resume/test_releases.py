@@ -11,6 +11,7 @@ import pytest
 import tifffile
 import yaml
 import zarr
+from resume.pipelines import LIMITS, STOPS, values_in
 from resume.releases import ARCHIVES, at_a_fixed_path, keys_of
 from scipy import ndimage
 from storing import earlier_is_intact, leftovers, read
@@ -20,18 +21,24 @@ import clstream as cs
 pytestmark = pytest.mark.slow
 
 
-def kinds_in(release):
-    """A format that came after a release is not in its archive."""
-    with tarfile.open(ARCHIVES / f"{release}.tar.xz") as archive:
-        paths = [Path(name).parts for name in archive.getnames()]
-    return sorted(path[1] for path in paths if len(path) == 2 and path[0] == "stopped")
+RELEASES = ["0.1.0", "0.2.0"]
 
 
-KINDS = kinds_in("0.1.0")
-assert len(KINDS) == 14
+def stored(*folder):
+    """Return each release with each job in this folder of its archive."""
+    found = []
+    for release in RELEASES:
+        with tarfile.open(ARCHIVES / f"{release}.tar.xz") as archive:
+            paths = [Path(name).parts for name in archive.getnames()]
+        found += sorted((release, path[-1]) for path in paths if path[:-1] == folder)
+    return found
 
 
-@pytest.fixture(params=["0.1.0"])
+KINDS, PIPELINES = stored("stopped"), stored("pipelines")
+assert (len(KINDS), len(PIPELINES)) == (14 + 15, 9)
+
+
+@pytest.fixture
 def release(request, tmp_path):
     shutil.unpack_archive(ARCHIVES / f"{request.param}.tar.xz", tmp_path, filter="data")
     with at_a_fixed_path(tmp_path):
@@ -48,7 +55,7 @@ def run_and_check(folder, expected):
     return report
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("release", "kind"), KINDS, indirect=["release"])
 def test_a_stopped_job_continues(release, kind):
     expected = np.load(release / "expected.npy")
     report = run_and_check(release / "stopped" / kind, expected)
@@ -57,7 +64,7 @@ def test_a_stopped_job_continues(release, kind):
     assert report.bytes_read < expected.nbytes * 1.5
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("release", "kind"), KINDS, indirect=["release"])
 def test_a_finished_job_counts_as_done(release, kind):
     report = run_and_check(release / "finished" / kind, np.load(release / "expected.npy"))
     assert (report.bytes_read, report.bytes_written) == (0, 0)
@@ -86,6 +93,34 @@ def test_jobs_whose_outputs_now_get_more_keep_their_layout(kind, state, tmp_path
     np.testing.assert_array_equal(found.squeeze(), ndimage.maximum_filter(values, (1, 3, 3)))
 
 
+@pytest.mark.parametrize(("release", "name"), PIPELINES, indirect=["release"])
+def test_a_pipeline_continues_to_the_result_of_its_release(release, name, limit, capsys):
+    limit(**LIMITS)
+    finished = release / "pipelines" / name / "finished"
+    outputs = yaml.safe_load((finished / "job.yaml").read_text())["outputs"].values()
+    with warnings.catch_warnings(action="ignore", category=cs.ClstreamWarning):
+        done = cs.run(finished / "job.yaml")
+        reports = {state: cs.run(finished.with_name(state) / "job.yaml") for state in STOPS}
+        (anew := finished.with_name("anew")).mkdir()
+        all_tiles = cs.run(shutil.copy(finished / "job.yaml", anew)).tiles
+    assert done.bytes_written == 0
+    assert "afresh" not in capsys.readouterr().err
+    for state, report in reports.items():
+        assert 0 < report.tiles - report.tiles_resumed < all_tiles
+        assert leftovers(finished.with_name(state)) == []
+        for output in outputs:
+            right = values_in(finished, output)
+            # Another device may round floats in another way.
+            slack = 1e-5 * abs(right).max() * (right.dtype.kind in "fc")
+            found = values_in(finished.with_name(state), output)
+            np.testing.assert_allclose(found, right, rtol=0, atol=slack, strict=True)
+    if name == "counts":
+        shifted = tifffile.imread(release / "image.ome.tif") - 400.0
+        count = np.count_nonzero((shifted < 0) | (shifted > 255))
+        assert all(f"{count:,} " in report.warnings[0] for report in reports.values())
+
+
+@pytest.mark.parametrize("release", RELEASES, indirect=True)
 def test_every_step_keeps_its_fingerprint(release):
     folder = release / "vocabulary"
     assert keys_of(folder / "steps.yaml") == json.loads((folder / "keys.json").read_text())

@@ -2,15 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo quick test lint docs device
+.PHONY: demo quick test lint docs device bytecode
 
 demo: .venv/installed-preview,tiff device
 	$(BIN)/clstream demo
 
-quick: .venv/installed-dev device
+quick: bytecode device
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m 'not slow'
 
-test: .venv/installed-dev device
+test: bytecode device
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed-dev
@@ -21,6 +21,10 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
+# Many tests start Python, which would compile the source each time if it may not write bytecode.
+bytecode: .venv/installed-dev
+	$(BIN)/python -m compileall -q src
 
 # Brings a CPU runtime only if no OpenCL device works.
 device:

@@ -4,7 +4,7 @@
 % if wrapper == "zlib"
 #define ADLER 65521u
 
-uint checksum(__global const ulong *words, uint from, uint to, bool is_first, uint after) {
+static uint checksum(__global const ulong *words, uint from, uint to, bool is_first, uint after) {
     uint sum = is_first, sums = 0;
     for (uint at = from; at < to; at += 8) {
         ulong bytes = eight_at(words, at);
@@ -17,20 +17,20 @@ uint checksum(__global const ulong *words, uint from, uint to, bool is_first, ui
     return sum | (sums % ADLER + sum * (after % ADLER)) % ADLER << 16;
 }
 
-uint combined(uint a, uint b) {
+static uint combined(uint a, uint b) {
     return ((a & 65535) + (b & 65535)) % ADLER | ((a >> 16) + (b >> 16)) % ADLER << 16;
 }
 % else
 // A CRC is a polynomial over two elements. Its highest bit is the constant term.
-uint times_x(uint a) { return a >> 1 ^ (a & 1 ? 0xedb88320u : 0); }
+static uint times_x(uint a) { return a >> 1 ^ (a & 1 ? 0xedb88320u : 0); }
 
-uint product(uint a, uint b) {
+static uint product(uint a, uint b) {
     uint sum = 0;
     for (; a; a <<= 1, b = times_x(b)) sum ^= a >> 31 ? b : 0;
     return sum;
 }
 
-uint checksum(__global const ulong *words, uint from, uint to, bool is_first, uint after) {
+static uint checksum(__global const ulong *words, uint from, uint to, bool is_first, uint after) {
     uint crc = is_first ? ~0u : 0;
     for (uint at = from; at < to; at += 8) {
         ulong bytes = eight_at(words, at);
@@ -44,5 +44,5 @@ uint checksum(__global const ulong *words, uint from, uint to, bool is_first, ui
     return crc;
 }
 
-uint combined(uint a, uint b) { return a ^ b; }
+static uint combined(uint a, uint b) { return a ^ b; }
 % endif

@@ -21,27 +21,27 @@ typedef struct { int length[RANK], phase[RANK], mask[RANK], words, all_words; } 
     if (word >= g.all_words) return; \
     const int row = word / g.words, x = word % g.words * 32, first = row * g.length[LAST] + x;
 
-int lowest_bit(const uint bits) { return 31 - clz(bits & -bits); }
+static int lowest_bit(const uint bits) { return 31 - clz(bits & -bits); }
 
-int start_of_run(const uint starts, const int bit) { return 31 - clz(starts & ((2u << bit) - 1)); }
+static int start_of_run(const uint starts, const int bit) { return 31 - clz(starts & ((2u << bit) - 1)); }
 
 // A cell begins at the first and at the last layer of each block.
-bool begins_cell(const int position, const int mask) { return ((position + 1) & mask) <= 1; }
+static bool begins_cell(const int position, const int mask) { return ((position + 1) & mask) <= 1; }
 
 // Bit i says whether a cell begins at `position + i`, for i up to 32.
-ulong cell_starts(const int position, const int mask) {
+static ulong cell_starts(const int position, const int mask) {
     ulong found = 0;
     for (int i = -position & mask; i < 34; i += mask + 1) found |= 3UL << i;
     return found >> 1;
 }
 
-int root_of(__global const int *parent, int run) {
+static int root_of(__global const int *parent, int run) {
     while (parent[run] != run) run = parent[run];
     return run;
 }
 
 // This finds a root while other work-items join sets, and halves the path on the way.
-int current_root(volatile __global int *parent, int run) {
+static int current_root(volatile __global int *parent, int run) {
     for (int above = LOAD(parent + run); above != run; above = LOAD(parent + run)) {
         const int further = LOAD(parent + above);
         if (further == above) return above;
@@ -51,7 +51,7 @@ int current_root(volatile __global int *parent, int run) {
     return run;
 }
 
-void unite(volatile __global int *parent, int a, int b) {
+static void unite(volatile __global int *parent, int a, int b) {
     while (true) {
         a = current_root(parent, a);
         b = current_root(parent, b);
@@ -102,7 +102,7 @@ __constant char NEIGHBOURS[][RANK] = {
 };
 
 // Bit i of the result is that of the element at `x + i + step` in the row of `word`.
-uint shifted(__global const uint *words, const int word, const int step, const int x, const int length) {
+static uint shifted(__global const uint *words, const int word, const int step, const int x, const int length) {
     if (step < 0) return words[word] << 1 | (x ? words[word - 1] >> 31 : 0);
     if (step > 0) return words[word] >> 1 | (x + 32 < length ? words[word + 1] << 31 : 0);
     return words[word];

@@ -29,7 +29,7 @@ typedef struct {
 % endif
 
 % for name, type in arrays
-__attribute__((always_inline)) {{ type }} cls_at_{{ name }}(
+static __attribute__((always_inline)) {{ type }} cls_at_{{ name }}(
     const cls_geometry cls, __global uint *counters, __global const {{ type }} *around, {{ type }} edge
     {{ offsets | replace(", ", ", int ") }}
 ) {

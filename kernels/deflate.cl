@@ -15,14 +15,14 @@ enum { MATCH_BITS = 5 };
 
 typedef struct { uint chunk, start, stop; } segment;
 
-segment segment_at(const division d, uint number) {
+static segment segment_at(const division d, uint number) {
     const uint plane = number / d.segments_in_plane * d.plane_bytes;
     const uint start = plane + number % d.segments_in_plane * d.segment_bytes;
     const segment s = {plane - plane % d.chunk_bytes, start, min(start + d.segment_bytes, plane + d.plane_bytes)};
     return s;
 }
 
-ulong eight_at(__global const ulong *words, uint at) {
+static ulong eight_at(__global const ulong *words, uint at) {
     const uint shift = at % 8 * 8;
     return words[at / 8] >> shift | words[at / 8 + 1] << 1 << (63 - shift);
 }
@@ -32,7 +32,7 @@ ulong eight_at(__global const ulong *words, uint at) {
 
 // The table has the last 16 bits of a position for each hash, two in a word. Of the positions in a
 // batch that have one hash, the first stays. `seen` is what the word held before the batch.
-void insert(__local uint *word, uint shift, uint seen, uint first, uint at) {
+static void insert(__local uint *word, uint shift, uint seen, uint first, uint at) {
     while ((ushort)((seen >> shift) - first) > at - first) {
         const uint wanted = (seen & ~(65535u << shift)) | (at & 65535) << shift;
         const uint found = atomic_cmpxchg(word, seen, wanted);
@@ -41,7 +41,7 @@ void insert(__local uint *word, uint shift, uint seen, uint first, uint at) {
 }
 
 // Return the distance to an entry of the table if the same four bytes lie there, and else 0.
-uint distance_to(__global const ulong *words, const segment s, uint at, uint entry) {
+static uint distance_to(__global const ulong *words, const segment s, uint at, uint entry) {
     const uint distance = (ushort)(at - entry);
     const bool is_near = distance - 1 < min(at - s.chunk, (uint)WINDOW);
     return is_near && (uint)eight_at(words, at - distance) == (uint)eight_at(words, at) ? distance : 0;
@@ -71,7 +71,7 @@ __kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void find_matches(
     }
 }
 
-uint match_length(__global const ulong *words, uint at, uint distance, uint most) {
+static uint match_length(__global const ulong *words, uint at, uint distance, uint most) {
     for (uint length = 0; length < most; length += 8) {
         const ulong differing = eight_at(words, at + length) ^ eight_at(words, at + length - distance);
         if (differing) return min(most, length + (uint)(63 - clz(differing & -differing)) / 8);
@@ -80,7 +80,7 @@ uint match_length(__global const ulong *words, uint at, uint distance, uint most
 }
 
 // The whole group estimates the bits of each literal, from a sample of the bytes.
-void estimate_costs(__global const uchar *bytes, const segment s, __local uint *counts, __local uchar *costs) {
+static void estimate_costs(__global const uchar *bytes, const segment s, __local uint *counts, __local uchar *costs) {
     const uint lane = get_local_id(0), step = 17, samples = (s.stop - s.start) / step + 1;
     for (uint n = lane; n < 256; n += LANES) counts[n] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -91,7 +91,7 @@ void estimate_costs(__global const uchar *bytes, const segment s, __local uint *
 }
 
 // Where few values occur, a short match takes more bits than its literals would.
-bool saves_bits(__global const uchar *bytes, uint length, uint distance, __local const uchar *costs) {
+static bool saves_bits(__global const uchar *bytes, uint length, uint distance, __local const uchar *costs) {
     int saved = clz(distance) - 32 - MATCH_BITS;
     for (uint n = 0; n < length && saved <= 0; n++) saved += costs[bytes[n]];
     return saved > 0;
@@ -99,7 +99,7 @@ bool saves_bits(__global const uchar *bytes, uint length, uint distance, __local
 
 // Choose the tokens of a stretch, and count their symbols. They replace the distances: a literal is
 // its byte, and a match is 256 plus its length, and then its distance. Return where they end.
-uint parse(
+static uint parse(
     const division d, const segment s, __global const ulong *words, __global ushort *tokens,
     uint from, uint to, __local const uchar *costs, __local uint *counts
 ) {
@@ -127,7 +127,7 @@ uint parse(
 }
 
 // Write the tokens of a stretch. The first and the last work-item also begin and end the block.
-void put_stretch(
+static void put_stretch(
     writer *w, __global const ushort *tokens, uint from, uint end,
     __local const uint *codes, __local const uint *run_codes, bool is_last
 ) {
@@ -200,7 +200,7 @@ __kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void encode_blocks(
 
 __constant uchar HEAD[] = { {{- head | join(", ") -}} };
 
-void put_word(__global uchar *at, uint word) { vstore4(as_uchar4(word), 0, at); }
+static void put_word(__global uchar *at, uint word) { vstore4(as_uchar4(word), 0, at); }
 
 // Join the blocks of each chunk. A chunk's room starts with the size of its stream.
 __kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void join_blocks(

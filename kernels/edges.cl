@@ -4,10 +4,10 @@ typedef struct { int first, held, low, high; } cls_axis;
 
 enum { CLS_REFLECT, CLS_MIRROR, CLS_NEAREST, CLS_WRAP, CLS_CONSTANT };
 
-int cls_inside(int p, cls_axis axis) { return p >= axis.low && p < axis.high; }
+static int cls_inside(int p, cls_axis axis) { return p >= axis.low && p < axis.high; }
 
 // This returns the position to read for `p`. Only a `far` window is longer than the array.
-int cls_fold(int p, cls_axis axis, int mode, int far) {
+static int cls_fold(int p, cls_axis axis, int mode, int far) {
     const int n = axis.high - axis.low;
     const int period = mode == CLS_WRAP ? n : mode == CLS_MIRROR ? max(2 * n - 2, 1) : 2 * n;
     const int is_held = p >= 0 && p < axis.held;

@@ -34,16 +34,16 @@ typedef struct {
 {% macro moved(offsets, stride) %}0{% for axis in axes if offsets[axis] %} {{ "+" if offsets[axis] > 0 else "-" }} {{ stride.format(axis) }}{% endfor %}{% endmacro %}
 % set members = [("height", height_words), ("level", height_words), ("steps", 1), ("label", label_words)]
 
-cell dry(uint steps) { return (cell){0, ({{ types[height_words] }})~0ul, steps, 0}; }
+static cell dry(uint steps) { return (cell){0, ({{ types[height_words] }})~0ul, steps, 0}; }
 
-int is_cheaper(cell a, cell b) { return a.level != b.level ? a.level < b.level : a.steps < b.steps; }
+static int is_cheaper(cell a, cell b) { return a.level != b.level ? a.level < b.level : a.steps < b.steps; }
 
-cell better(cell a, cell b) {
+static cell better(cell a, cell b) {
     return is_cheaper(a, b) || (!is_cheaper(b, a) && a.label < b.label) ? a : b;
 }
 
 // This returns whether the rules change a cell, and puts its new value in `own`.
-int improves(const geometry g, __global const cell *at, cell *own) {
+static int improves(const geometry g, __global const cell *at, cell *own) {
     *own = *at;
     if (own->steps == MARKER || own->steps == MASKED) return 0;
     cell best = dry(UNREACHED);

@@ -5,9 +5,9 @@
 
 % if field != "pair"
 typedef {{ field }} field;
-field widened({{ item }} x) { return x; }
-field plus(field a, field b) { return a + b; }
-field squared(field a) { return a * a; }
+static field widened({{ item }} x) { return x; }
+static field plus(field a, field b) { return a + b; }
+static field squared(field a) { return a * a; }
 % else
 // Without doubles, a number is a float and the error of that float.
 %   with real = "float"
@@ -15,15 +15,15 @@ field squared(field a) { return a * a; }
 %   endwith
 typedef float2 field;
 %   if kind == "f"
-field widened(float x) { return (field)(x, 0); }
+static field widened(float x) { return (field)(x, 0); }
 %   else
-field widened({{ item }} x) {
+static field widened({{ item }} x) {
     const float high = convert_float_rtz(x);
     return (field)(high, x - ({{ item }})high);
 }
 %   endif
-field plus(field a, field b) { return added(a, b.x) + (field)(0, b.y); }
-field squared(field a) {
+static field plus(field a, field b) { return added(a, b.x) + (field)(0, b.y); }
+static field squared(field a) {
     const field exact = added((field)(a.x, 0), a.y);
     const float high = exact.x * exact.x;
     return (field)(high, fma(exact.x, exact.x, -high) + 2 * exact.x * exact.y);

@@ -9,19 +9,19 @@ typedef {{ pair }} pair;
 #define make make_{{ pair }}
 #define times multiply_{{ pair }}
 
-pair plus(pair a, pair b) { return make(a.re + b.re, a.im + b.im); }
-pair minus(pair a, pair b) { return make(a.re - b.re, a.im - b.im); }
-pair scaled(real factor, pair a) { return make(factor * a.re, factor * a.im); }
-pair added(pair sum, real factor, pair a) {
+static pair plus(pair a, pair b) { return make(a.re + b.re, a.im + b.im); }
+static pair minus(pair a, pair b) { return make(a.re - b.re, a.im - b.im); }
+static pair scaled(real factor, pair a) { return make(factor * a.re, factor * a.im); }
+static pair added(pair sum, real factor, pair a) {
     return make(fma(factor, a.re, sum.re), fma(factor, a.im, sum.im));
 }
 // This multiplies by -i.
-pair quarter_turned(pair a) { return make(a.im, -a.re); }
+static pair quarter_turned(pair a) { return make(a.im, -a.re); }
 // The inverse transform is the forward one with the parts exchanged before and after.
-pair directed(pair a) { return {{ "make(a.im, a.re)" if inverse else "a" }}; }
+static pair directed(pair a) { return {{ "make(a.im, a.re)" if inverse else "a" }}; }
 
 % for radix, statements in butterflies.items()
-__attribute__((always_inline)) void butterfly{{ radix }}(pair *v) {
+static __attribute__((always_inline)) void butterfly{{ radix }}(pair *v) {
 %   for statement in statements
     {{ statement }};
 %   endfor
@@ -47,7 +47,7 @@ typedef struct { int columns, counter, length[{{ rank }}]; side in, out; } geome
 % endmacro
 
 {# A symmetric spectrum has the same real transform as twice its first half. #}
-pair element(__global const {{ item }} *in, int at, int n) {
+static pair element(__global const {{ item }} *in, int at, int n) {
 % if item != pair
     return make(in[at], 0);
 % elif result == pair

@@ -31,7 +31,7 @@ g.{{ name }}_offset{% for axis in range(rank) %} + i{{ axis }} * {{ stride(name,
 
 {# This defines a function that stores as many lanes of a vector as there is room for. #}
 % macro store(name, type, lanes)
-void {{ name }}({{ type }}{{ lanes }} value, __global {{ type }} *out, int room) {
+static void {{ name }}({{ type }}{{ lanes }} value, __global {{ type }} *out, int room) {
 %   if lanes
     if (room >= {{ lanes }}) {
         vstore{{ lanes }}(value, 0, out);

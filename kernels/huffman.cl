@@ -6,13 +6,13 @@ enum { END = 256, LITERALS = 286, DISTANCES = 30, SYMBOLS = LITERALS + DISTANCES
 // A token is a symbol and the extra bits that follow its code.
 typedef struct { uint symbol, extra, extra_bits; } token;
 
-token length_token(uint length) {
+static token length_token(uint length) {
     const uint n = length - 3, bits = n < 8 ? 0 : 29 - clz(n);
     const token longest = {285, 0, 0}, other = {257 + 4 * bits + (n >> bits), n % (1u << bits), bits};
     return length == 258 ? longest : other;
 }
 
-token distance_token(uint distance) {
+static token distance_token(uint distance) {
     const uint n = distance - 1, bits = n < 4 ? 0 : 30 - clz(n);
     const token result = {LITERALS + 2 * bits + (n >> bits), n % (1u << bits), bits};
     return result;
@@ -21,7 +21,7 @@ token distance_token(uint distance) {
 // A writer without `words` only counts. Neighbouring writers may share a word, which starts as 0.
 typedef struct { __global uint *words; uint at; ulong pending; } writer;
 
-void put(writer *w, uint value, uint bits) {
+static void put(writer *w, uint value, uint bits) {
     w->pending |= (ulong)value << w->at % 32;
     if (w->at % 32 + bits >= 32) {
         if (w->words) atomic_or(w->words + w->at / 32, (uint)w->pending);
@@ -30,12 +30,12 @@ void put(writer *w, uint value, uint bits) {
     w->at += bits;
 }
 
-void put_token(writer *w, __local const uint *codes, token t) {
+static void put_token(writer *w, __local const uint *codes, token t) {
     const uint code = codes[t.symbol];
     put(w, (code & 65535) | t.extra << (code >> 16), (code >> 16) + t.extra_bits);
 }
 
-void flush(writer *w) {
+static void flush(writer *w) {
     if (w->words && w->pending) atomic_or(w->words + w->at / 32, (uint)w->pending);
 }
 
@@ -45,7 +45,7 @@ typedef struct {
 } forest;
 
 // Join the two lightest trees until one is left. Then `weight` has each depth; return the greatest.
-uint depths(__local forest *f, int leaves) {
+static uint depths(__local forest *f, int leaves) {
     for (int leaf = 0, tree = leaves, made = leaves; made < 2 * leaves - 1; made++) {
         uint sum = 0;
         for (int child = 0; child < 2; child++) {
@@ -63,7 +63,7 @@ uint depths(__local forest *f, int leaves) {
 }
 
 // The whole group replaces each count by a code. At least two counts are not zero.
-void make_codes(__local uint *counts, int symbols, uint longest, __local forest *f) {
+static void make_codes(__local uint *counts, int symbols, uint longest, __local forest *f) {
     for (int symbol = get_local_id(0); symbol < symbols; symbol += get_local_size(0)) {
         const uint count = counts[symbol];
         int rank = 0;
@@ -95,7 +95,7 @@ void make_codes(__local uint *counts, int symbols, uint longest, __local forest 
 }
 
 // Return the token for the lengths of the codes from `*at` on, and move past those that it covers.
-token run_token(__local const uint *codes, int *at) {
+static token run_token(__local const uint *codes, int *at) {
     const uint length = codes[*at] >> 16;
     const int most = min(length ? 6 : 138, SYMBOLS - *at);
     int run = 1;
@@ -109,7 +109,7 @@ token run_token(__local const uint *codes, int *at) {
 
 __constant uchar RUN_ORDER[RUNS] = {16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15};
 
-void put_header(writer *w, __local const uint *codes, __local const uint *run_codes, bool is_last) {
+static void put_header(writer *w, __local const uint *codes, __local const uint *run_codes, bool is_last) {
     int listed = RUNS;
     while (listed > 4 && !run_codes[RUN_ORDER[listed - 1]]) listed--;
     put(w, is_last | 2 << 1 | (LITERALS - 257) << 3 | (DISTANCES - 1) << 8 | (listed - 4) << 13, 17);
@@ -118,7 +118,7 @@ void put_header(writer *w, __local const uint *codes, __local const uint *run_co
 }
 
 // A stored block starts at a whole byte, so an empty one lets the next segment start there.
-void put_stored_header(writer *w, uint length, bool is_last) {
+static void put_stored_header(writer *w, uint length, bool is_last) {
     put(w, is_last, 3);
     put(w, 0, -w->at % 8);
     put(w, length, 16);

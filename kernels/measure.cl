@@ -37,13 +37,13 @@ typedef struct {
     for (int i = band + get_global_id(0); i < stop; i += g.pitch)
 % endset
 
-uint first_slot(ulong label, uint slots) {
+static uint first_slot(ulong label, uint slots) {
     const ulong mixed = label * 0x9e3779b97f4a7c15ul;
     return mul_hi((uint)(((mixed ^ mixed >> 32) * 0x9e3779b97f4a7c15ul) >> 32), slots);
 }
 
 // This returns the digit of high * 2**64 + low that starts at bit `place`, which may be negative.
-ulong digit(ulong high, ulong low, int place) {
+static ulong digit(ulong high, ulong low, int place) {
     if (place >= 128 || place <= -DIGIT_BITS) return 0;
     const ulong bits = place >= 64 ? high >> (place - 64)
         : place > 0 ? low >> place | high << (64 - place) : low << -place;
@@ -74,7 +74,7 @@ CLS_SCALAR __kernel void claim({{ parameters }}) {
 
 // A 64-bit sum is two words, and the work-item that overflows the lower one adds the carry.
 % for space in ("global", "local")
-void add_{{ space }}(__{{ space }} uint *sum, ulong term) {
+static void add_{{ space }}(__{{ space }} uint *sum, ulong term) {
 %   if alone and space == "local"
     term += upsample(sum[1], sum[0]);
     sum[0] = (uint)term;
@@ -86,7 +86,7 @@ void add_{{ space }}(__{{ space }} uint *sum, ulong term) {
 %   endif
 }
 
-void raise_{{ space }}(__{{ space }} uint *maximum, uint word) {
+static void raise_{{ space }}(__{{ space }} uint *maximum, uint word) {
 %   if alone and space == "local"
     *maximum = max(*maximum, word);
 %   else

@@ -15,19 +15,19 @@ typedef struct {
 
 % if metric == "euclidean"
 // This is the test of Maurer, Qi and Raghavan (2003). It rounds in SciPy's order, for the same ties.
-int is_hidden(candidate u, candidate v, candidate w, real sampling) {
+static int is_hidden(candidate u, candidate v, candidate w, real sampling) {
     const real a = times(whole(v.at - u.at), sampling), b = times(whole(w.at - v.at), sampling);
     const real c = plus(a, b);
     const real rise = minus(minus(times(c, v.height), times(b, u.height)), times(a, w.height));
     return !at_most(rise, times(times(a, b), c));
 }
 
-int is_overtaken(candidate u, candidate v, int at, real sampling) {
+static int is_overtaken(candidate u, candidate v, int at, real sampling) {
     return !at_most(further(u.height, u.at - at, sampling), further(v.height, v.at - at, sampling));
 }
 % else
 // This is the last place at which `u` is no worse than `v` (Meijster, Roerdink and Hesselink, 2000).
-long boundary(candidate u, candidate v) {
+static long boundary(candidate u, candidate v) {
 %   if metric == "taxicab"
     if (v.height - u.height >= v.at - u.at) return LONG_MAX;
     if (u.height - v.height > v.at - u.at) return -1;
@@ -38,11 +38,11 @@ long boundary(candidate u, candidate v) {
 %   endif
 }
 
-int is_hidden(candidate u, candidate v, candidate w, real sampling) {
+static int is_hidden(candidate u, candidate v, candidate w, real sampling) {
     return boundary(u, v) >= boundary(v, w);
 }
 
-int is_overtaken(candidate u, candidate v, int at, real sampling) { return at > boundary(u, v); }
+static int is_overtaken(candidate u, candidate v, int at, real sampling) { return at > boundary(u, v); }
 % endif
 
 __kernel void nearest(

@@ -18,7 +18,7 @@ typedef struct {
 #define SAMPLING(k) from_bits(g.sampling[k])
 
 // This adds `steps` along one more axis to a distance.
-real further(real distance, int steps, real sampling) {
+static real further(real distance, int steps, real sampling) {
 % if metric == "euclidean"
     const real length = {{ "whole(steps)" if real == "long" else "times(whole(steps), sampling)" }};
     return plus(distance, times(length, length));

@@ -6,7 +6,7 @@
 
 typedef struct { int outer, reduced, inner, table_length, quantiles; } geometry;
 
-{{ real }} between({{ real }} low, {{ real }} high, {{ weight }} weight) {
+static {{ real }} between({{ real }} low, {{ real }} high, {{ weight }} weight) {
 % if real != weight
     return low;
 % else
@@ -62,7 +62,7 @@ typedef {{ key }}{{ width if width > 1 else "" }} row;
 %   set wait = "" if alone else "barrier(CLK_GLOBAL_MEM_FENCE);"
 %   set load = "vload%d(%%s, sorted)" % width if width > 1 else "sorted[%s]"
 %   set store = "vstore%d(%%s, %%s, sorted)" % width if width > 1 else "store(%s, %s, sorted)"
-void store(key value, int at, __global key *sorted) { sorted[at] = value; }
+static void store(key value, int at, __global key *sorted) { sorted[at] = value; }
 
 __kernel void quantile({{ parameters }}, __global key *sorted) {
     const int id = get_local_id(0), workers = get_local_size(0);

@@ -19,10 +19,10 @@ typedef struct {
     int padding[{{ spare_words }}];
 } geometry;
 
-long remainder_of(long a, long b) { return a % b + (a % b < 0 ? b : 0); }
+static long remainder_of(long a, long b) { return a % b + (a % b < 0 ? b : 0); }
 
 // This returns the element that stands at a place beyond the edges.
-long folded(long at, long length) {
+static long folded(long at, long length) {
     if (at >= 0 && at < length) return at;
 % if mode == "grid-constant"
     return -1;
@@ -39,7 +39,7 @@ long folded(long at, long length) {
 
 // This returns where an element is in the buffer, or OUTSIDE.
 #define OUTSIDE INT_MIN
-int place(long at, long start, long length, int held, int stride) {
+static int place(long at, long start, long length, int held, int stride) {
     if (at < 0) return OUTSIDE;
     at -= start;
     return (int)(at >= 0 && at < held ? at : remainder_of(at, length)) * stride;

@@ -13,8 +13,8 @@ typedef {{ real }}2 total;
 
 % if real == "float"
 typedef ulong carry;
-carry packed(total sum) { return as_ulong(isfinite(sum.x) ? added((total)(sum.x, 0), sum.y) : (total)(sum.x, 0)); }
-total carried(total sum, carry c) { return added(sum, as_float2(c).x) + (total)(0, as_float2(c).y); }
+static carry packed(total sum) { return as_ulong(isfinite(sum.x) ? added((total)(sum.x, 0), sum.y) : (total)(sum.x, 0)); }
+static total carried(total sum, carry c) { return added(sum, as_float2(c).x) + (total)(0, as_float2(c).y); }
 % else
 typedef {{ real }} carry;
 #define packed rounded

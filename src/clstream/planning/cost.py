@@ -142,7 +142,7 @@ def _chunk_calls(pass_: Pass, index: int) -> float:
     But it gains little for tiles that are thinner than chunks, as few of them do all the decoding.
     """
     source, entry = pass_.chunked[index], pass_.decodings[index]
-    lengths = pass_.program.steps[index].lengths(pass_.grid.tile)
+    lengths = pass_.layout.lengths[index]
     is_thin = any(map(lt, lengths, map(min, source.chunks or (), source.shape)))
     if _is_undiced(source, pass_) and not is_thin:
         return 0
@@ -153,10 +153,10 @@ def _device(pass_: Pass, transferred: int) -> float:
     limits = pass_.limits
     is_cached = limits.cpu and sum(pass_.layout.working) <= _CPU_CACHE
     moving = _MOVING // 2 if is_cached else _MOVING
-    steps = (step for step in pass_.program.steps if step.work)
-    grid = pass_.grid
     operations = sum(
-        grid.swept(s.bounds, s.domain) * (s.work_in(grid.tile) + moving) for s in steps
+        pass_.swept(index) * (step.work_in(pass_.layout.lengths[index]) + moving)
+        for index, step in enumerate(pass_.program.steps)
+        if step.work
     )
     return _computing(operations, limits) + (0 if limits.cpu else transferred / _BUS)
 
@@ -178,7 +178,7 @@ def _overhead(pass_: Pass) -> float:
         step, source = program.steps[index], program.steps[index].source
         if not (source and source.chunks):
             order = slice(None, None, -1 if source and source.order == "F" else 1)
-            lengths = step.lengths(tile)
+            lengths = pass_.layout.lengths[index]
             runs, gap = _runs(lengths[order], step.domain[order])
             gaps = _gaps_in(source.brick, lengths) if source and source.brick else runs * gap
             through = gaps * step.node.dtype.itemsize / _COPY_A_THREAD

@@ -83,15 +83,15 @@ class Grid:
         half = min(length, rounded_up(ceil_div(length, 2), multiple))
         return replace(self, tile=(*self.tile[:axis], half, *self.tile[axis + 1 :]))
 
-    def swept(self, bounds: tuple[LinkBounds, ...], shape: Shape) -> int:
-        """Return how many elements all the tiles ask of an array. Halos count each time."""
+    def swept(self, bounds: tuple[LinkBounds, ...], lengths: Shape, shape: Shape) -> int:
+        """Return how many elements all tiles ask of an array, if each asks for up to `lengths`."""
         followed = {bound.axis for bound in bounds}
         total = prod(count for axis, count in enumerate(self.counts) if axis not in followed)
-        for bound, limit in zip(bounds, shape, strict=True):
-            count = 1 if bound.axis is None else self.counts[bound.axis]
-            seams = (count - 1) * bound.margin
-            once = bound.length(self.domain, limit)
-            total *= max(1, min(count * bound.length(self.tile, limit), once + seams))
+        for bound, length, limit in zip(bounds, lengths, shape, strict=True):
+            if bound.axis is not None and (count := self.counts[bound.axis]) > 1:
+                seams = (count - 1) * bound.margin
+                length = min(count * length, bound.length(self.domain, limit) + seams)
+            total *= max(1, length)
         return total
 
     def _aligned(self, region: Region) -> Region:

@@ -28,6 +28,8 @@ class Layout:
     Each `Pass` holds one, and a `Workspace` holds the buffers themselves.
     """
 
+    lengths: list[Shape]
+    """The largest region that each step takes for a tile."""
     transfer: Transfer
     slots: int
     """This many tiles are under way at once. Each slot has its own staging."""
@@ -75,8 +77,9 @@ class Layout:
 
 def lay_out(program: TileProgram, grid: Grid, limits: Limits) -> Layout:
     steps, tiles = program.steps, prod(grid.counts)
+    lengths = [step.lengths(grid.tile) for step in steps]
     sizes: dict[BufferName, int] = {
-        index: step.node.buffer_bytes(step.lengths(grid.tile))
+        index: step.node.buffer_bytes(lengths[index])
         for index, step in enumerate(steps)
         if step.role != "view"
     }
@@ -96,7 +99,7 @@ def lay_out(program: TileProgram, grid: Grid, limits: Limits) -> Layout:
             staged[index] = _rounded(rounded_up(sizes[index], step.source.chunk_bytes))
     if limits.transfer == "zero-copy":
         sizes = {index: size for index, size in sizes.items() if index not in staged}
-    working, places = _shared(_uses(program, grid.tile, sizes))
+    working, places = _shared(_uses(program, lengths, sizes))
     caches = {
         index: BufferSpec("device", step.cache_bytes, step.source.token)
         for index, step in enumerate(steps)
@@ -105,6 +108,7 @@ def lay_out(program: TileProgram, grid: Grid, limits: Limits) -> Layout:
     # Beside the tiles on the device, one is being read and one written; more keep many cores busy.
     slots = limits.queues + 2 + min(limits.threads // 8, 4)
     return Layout(
+        lengths,
         limits.transfer,
         min(slots, tiles),
         min(limits.queues, tiles),
@@ -125,7 +129,7 @@ class _Use(NamedTuple):
     last: int
 
 
-def _uses(program: TileProgram, tile: Shape, sizes: dict[BufferName, int]) -> list[_Use]:
+def _uses(program: TileProgram, lengths: list[Shape], sizes: dict[BufferName, int]) -> list[_Use]:
     """List the buffers in `sizes`, and the temporaries of every step."""
     steps, end = program.steps, len(program.steps)
     last_use = dict.fromkeys(program.results, end)
@@ -144,7 +148,7 @@ def _uses(program: TileProgram, tile: Shape, sizes: dict[BufferName, int]) -> li
         _Use(Temporary(i, name), max(size, 1), i, i)
         for i, step in enumerate(steps)
         if step.role == "compute"
-        for name, size in step.node.temporaries(step.lengths(tile)).items()
+        for name, size in step.node.temporaries(lengths[i]).items()
     ]
 
 

@@ -1,6 +1,6 @@
 """A pass is one sweep over the sources. It knows how much memory it takes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
@@ -151,16 +151,20 @@ class Pass:
     @property
     def repetition(self) -> float:
         """How many times each element is computed on average, because halos overlap."""
-        steps = [step for step in self.program.steps if step.work]
-        grids = self.grid, replace(self.grid, tile=self.grid.domain)
-        asked, needed = (sum(grid.swept(s.bounds, s.domain) for s in steps) for grid in grids)
-        return asked / needed
+        steps = {index: step for index, step in enumerate(self.program.steps) if step.work}
+        needed = sum(max(1, prod(step.lengths(self.grid.domain))) for step in steps.values())
+        return sum(map(self.swept, steps)) / needed
+
+    def swept(self, index: int) -> int:
+        """Return how many elements all the tiles ask of a step. Halos count each time."""
+        step = self.program.steps[index]
+        return self.grid.swept(step.bounds, self.layout.lengths[index], step.domain)
 
     def loaded_bytes(self, index: int) -> int:
         step = self.program.steps[index]
         if index in self.layout.resident:
             return self.layout.resident[index]
-        return self.grid.swept(step.bounds, step.domain) * step.node.dtype.itemsize
+        return self.swept(index) * step.node.dtype.itemsize
 
     @cached_property
     def assembly_bytes(self) -> int:

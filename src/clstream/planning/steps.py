@@ -91,9 +91,9 @@ class Step:
     def work(self) -> int:
         return 0 if self.role in ("load", "view") else 2 * len(self.fused) or self.node.work
 
-    def work_in(self, tile: Shape) -> float:
+    def work_in(self, lengths: Shape) -> float:
         is_plain = self.fused or self.role != "compute"
-        return self.work if is_plain else self.node.work_in(self.lengths(tile))
+        return self.work if is_plain else self.node.work_in(lengths)
 
     @cached_property
     def checks(self) -> list[tuple[Node, Check]]:

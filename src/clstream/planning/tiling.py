@@ -54,12 +54,13 @@ def common_unit(domain: Shape, units: Sequence[Shape | None]) -> Shape:
 def excess(pass_: Pass) -> float:
     """Return the worst ratio of a need to its cap."""
     layout, limits, tile = pass_.layout, pass_.limits, pass_.grid.tile
+    regions = zip(pass_.program.steps, layout.lengths, strict=True)
     return max(
         layout.device_bytes / limits.device_memory,
         layout.largest / limits.max_buffer,
         pass_.host_bytes / limits.host_memory,
         prod(tile) / max(limits.largest_tile, prod(pass_.program.box)),
-        max(prod(step.lengths(tile)) / step.largest_region for step in pass_.program.steps),
+        max(prod(lengths) / step.largest_region for step, lengths in regions),
     )
 
 

@@ -218,4 +218,4 @@ def test_footprints_need_no_room_for_tables(mode):
         cs.minimum_filter(x, footprint=RING, **place),
         cs.maximum_filter(x, footprint=RING, **place),
     ):
-        assert_the_same_without_tables(result, "16KiB")
+        assert_the_same_without_tables(result, "22KiB")

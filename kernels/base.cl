@@ -4,7 +4,8 @@
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
-// Intel's CPU compiler is slow to vectorise across work-items. This marks kernels that gain nothing.
+// Intel's CPU compiler is slow to vectorise across work-items. This marks kernels that gain nothing
+// from it, or that have vectors of their own.
 #ifdef cl_intel_vec_len_hint
 #define CLS_SCALAR __attribute__((intel_vec_len_hint(1)))
 #else

@@ -15,8 +15,6 @@
 % endif
 
 {% macro load(pointer, lanes) %}{{ "vload%s(0, %s)" % (lanes, pointer) if lanes else "*(%s)" % pointer }}{% endmacro %}
-{# This tells a compiler that it need not vectorise. #}
-{% macro hint(lanes) %}{{ "__attribute__((vec_type_hint(%s%s)))" % (cell, lanes) if lanes }}{% endmacro %}
 {{ store("store_cells", cell, lanes) }}
 {{ store("store", result, lanes) }}
 
@@ -42,8 +40,7 @@ typedef struct {
 } padding;
 
 // This makes the first table, of single elements.
-{{ hint(lanes) }}
-__kernel void pad(
+CLS_SCALAR __kernel void pad(
     const padding g, __global {{ cell }} *restrict out, __global const {{ item }} *restrict in,
     const {{ result }} edge
 ) {
@@ -86,8 +83,7 @@ typedef struct { int plane, count, first, last, resumes; } sweeping;
 
 // A work-item computes `depth` vectors. On a GPU they lie apart, so that neighbours' loads coalesce.
 % set places = range(0, depth * spread * (vector or 1), spread * (vector or 1))
-{{ hint(vector) }}
-__kernel void sweep(
+CLS_SCALAR __kernel void sweep(
     const sweeping g, __global {{ cell }} *restrict out, __global const {{ cell }} *restrict in,
     __global const int *restrict offsets
 ) {
@@ -129,8 +125,7 @@ typedef struct {
 {{ strided("in", rank) }}
 } cropping;
 
-{{ hint(lanes) }}
-__kernel void crop(const cropping g, __global {{ result }} *restrict out, __global const {{ cell }} *restrict in) {
+CLS_SCALAR __kernel void crop(const cropping g, __global {{ result }} *restrict out, __global const {{ cell }} *restrict in) {
 {{ position(rank, 1, width) }}
     in += {{ index("in", rank) }};
 % if sums

@@ -1,6 +1,7 @@
 {# These kernels compress chunks. A work-group takes one segment of a chunk, which becomes one block
    with codes of its own. Each work-item takes one stretch of that segment. A match may reach back
    into earlier segments, and the blocks end at whole bytes, so that they join into one stream. #}
+% include "base.cl"
 
 typedef struct {
     uint chunk_bytes, plane_bytes, segments_in_plane, segment_bytes, stretch_bytes;
@@ -48,7 +49,7 @@ static uint distance_to(__global const ulong *words, const segment s, uint at, u
 }
 
 // For each position, find a distance at which the same four bytes lie, or else 0.
-__kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void find_matches(
+CLS_SCALAR __kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void find_matches(
     const division d, __global const ulong *restrict words, __global ushort *restrict distances
 ) {
     __local uint table[1 << (HASH_BITS - 1)];
@@ -142,7 +143,7 @@ static void put_stretch(
 }
 
 // Write the block of each segment. Its summary has its size and its share of the checksum.
-__kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void encode_blocks(
+CLS_SCALAR __kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void encode_blocks(
     const division d, __global const ulong *restrict words, __global ushort *restrict tokens,
     __global uint *restrict blocks, __global uint2 *restrict summaries
 ) {
@@ -203,7 +204,7 @@ __constant uchar HEAD[] = { {{- head | join(", ") -}} };
 static void put_word(__global uchar *at, uint word) { vstore4(as_uchar4(word), 0, at); }
 
 // Join the blocks of each chunk. A chunk's room starts with the size of its stream.
-__kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void join_blocks(
+CLS_SCALAR __kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void join_blocks(
     const division d, __global const uchar *restrict blocks,
     __global const uint2 *restrict summaries, __global uchar *restrict out
 ) {

@@ -36,8 +36,8 @@
     } else {
         const int rows[] = { {% for row in rows %}row{{ loop.index0 }}, {% endfor %} };
         {{ result }} lines[{{ rows | length }}][{{ span }}];
-        // A GPU keeps these arrays in registers if the loop is unrolled.
-        {{ "#pragma unroll" if not cpu }}
+        // A GPU keeps these arrays in registers if the loop is unrolled. A CPU would only compile longer.
+        #pragma unroll {{ 1 if cpu }}
         for (int k = 0; k < {{ span }}; k++) {
             const int column = cls_fold(p{{ x }} + k, g.axis[{{ x }}], {{ axes[x].rule }}) * {{ step }};
             const int is_edge = {{ axes[x].is_constant | int }} && !cls_inside(p{{ x }} + k, g.axis[{{ x }}]);

@@ -15,11 +15,8 @@ typedef struct {
     cls_axis axis[{{ rank }}];
 } geometry;
 
-% if lanes and cpu
-// This tells a compiler that it need not vectorise.
-__attribute__((vec_type_hint({{ result }}{{ lanes }})))
-% endif
-__kernel void window(
+{# A small window has vectors of its own. #}
+{{ "CLS_SCALAR " if not tables }}__kernel void window(
     const geometry g, __global {{ result }} *restrict out, __global const {{ item }} *restrict in,
     const {{ result }} edge
 % for table in tables

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from functools import partial
@@ -21,6 +22,21 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# All test processes, and later runs, share their compiled kernels.
+os.environ.setdefault("CLSTREAM_KERNEL_CACHE", str(Path(__file__).parents[1] / "build" / "kernels"))
+# Idle threads of BLAS spin, and take time from the other tests.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more worker than cores fills the time in which a test waits for a server or a disk."""
+    return os.cpu_count() + 1
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from visiting all modules and tests again and again."""
+    gc.freeze()
 
 
 def pytest_ignore_collect(collection_path):

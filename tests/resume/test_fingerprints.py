@@ -54,7 +54,8 @@ def test_an_edit_of_the_source_keeps_every_fingerprint(tmp_path, edit):
     # Only the classes of the graph have fingerprints, and only their fields are given by name.
     for path in (package / "graph" if edit.startswith("add") else package).rglob("*.py"):
         text, count = re.subn(*EDITS[edit], path.read_text())
-        path.write_text(text)
+        if count:  # The other files keep their bytecode.
+            path.write_text(text)
         changes += count
     assert changes
     archive = tmp_path / "archive"

@@ -127,7 +127,8 @@ def test_an_error_in_a_header_names_the_header(tmp_path, including):
 
 
 @pytest.mark.portable
-def test_a_compilers_warnings_stay_off_the_terminal(tmp_path, capfd):
+def test_a_compilers_warnings_stay_off_the_terminal(tmp_path, capfd, monkeypatch):
+    monkeypatch.setenv("CLSTREAM_KERNEL_CACHE", str(tmp_path / "kernels"))
     # A new text is not in the driver's cache, so it is really compiled.
     (path := tmp_path / "mine.cl").write_text(f"#warning {uuid4().hex}\n{SOURCE}")
     cs.asarray(X).sum().compute()

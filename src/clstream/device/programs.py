@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from clstream.codegen.kernel import Launch
+from clstream.device.binaries import build_program
 from clstream.device.opencl import DeviceError, cl
 from clstream.planning.steps import BufferName
 
@@ -46,9 +47,7 @@ class Program:
             # Older releases of pyopencl warn if two programs have a function of the same name.
             warnings.filterwarnings("ignore", "Overwriting existing generated code in linecache")
             try:
-                # pyopencl's cache is still on if the user's program imported it first.
-                built = cl.Program(self._context, self._source).build(options, cache_dir=False)
-                kernels = built.all_kernels()
+                kernels = build_program(self._context, self._source, options).all_kernels()
             except cl.Error as error:
                 raise BuildError(str(error)) from None
             query = cl.kernel_work_group_info.WORK_GROUP_SIZE

@@ -10,14 +10,12 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
-from clstream import system
+from clstream import disk_cache, system
 from clstream.device import discovery
 from clstream.graph.fingerprint import digest
 from clstream.graph.io import Source
@@ -26,11 +24,10 @@ from clstream.options import Options
 from clstream.runtime.provenance import sources_of
 from clstream.runtime.reporting.report import Report
 from clstream.storage.io.watch import InputWatch, files_in
-from clstream.units import GIB, KIB
+from clstream.units import GIB
 
 CAPACITY = 2 * GIB
-_LEAST_FILE_BYTES = 4 * KIB
-_OUR_FILES = "[0-9a-f]" * 32 + ".result*"
+_SUFFIX = ".result"
 
 
 class ResultCache:
@@ -70,13 +67,10 @@ class ResultCache:
         with suppress(OSError):  # Without a cache, the next command only takes longer.
             if not values or any(_version(x) != before for x, before in self._versions.values()):
                 return
-            _folder().mkdir(0o700, parents=True, exist_ok=True)
             for node, value in values.items():
                 if path := self._path(node):
-                    draft = path.with_name(f"{path.name}-{uuid4().hex}")
-                    with draft.open("wb") as file:
+                    with disk_cache.new_entry(path) as file:
                         np.savez(file, value=value)
-                    draft.replace(path)
 
     def _path(self, node: Node) -> Path | None:
         nodes = ordered([node])
@@ -90,22 +84,12 @@ class ResultCache:
             if (source.token, source.files) not in self._versions:
                 self._versions[source.token, source.files] = source, _version(source)
         versions = [self._versions[source.token, source.files][1] for source in sources]
-        return _folder() / f"{digest(node, versions, self._maker)}.result"
+        return disk_cache.folder() / (digest(node, versions, self._maker) + _SUFFIX)
 
 
 def trim() -> None:
     """Remove the entries that were used longest ago, until the rest fit the cache's capacity."""
-    with suppress(OSError):
-        entries = [(path.stat(), path) for path in _folder().glob(_OUR_FILES)]
-        used = 0
-        for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
-            used += max(status.st_size, _LEAST_FILE_BYTES)
-            if used > CAPACITY:
-                path.unlink()
-
-
-def _folder() -> Path:
-    return Path(os.environ.get("CLSTREAM_CACHE") or user_cache_path("clstream", appauthor=False))
+    disk_cache.trim(disk_cache.folder(), _SUFFIX, CAPACITY)
 
 
 @cache

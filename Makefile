@@ -11,7 +11,7 @@ quick: bytecode device
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m 'not slow'
 
 test: bytecode device
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -m 'not exhaustive'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

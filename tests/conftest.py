@@ -37,6 +37,7 @@ def pytest_xdist_auto_num_workers():
 def pytest_collection_finish():
     """Spare the garbage collector from visiting all modules and tests again and again."""
     gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_ignore_collect(collection_path):

@@ -2,13 +2,14 @@ import os
 
 import numpy as np
 import pytest
+from cases import case
 from engine import graphs
 
 import clstream as cs
 
 pytestmark = pytest.mark.slow
 
-SEEDS = range(int(os.environ.get("CLSTREAM_TEST_SEEDS", "16")))
+SEEDS = [case(n, is_extra=n >= 6) for n in range(int(os.environ.get("CLSTREAM_TEST_SEEDS", "16")))]
 STEPS = {
     "windows": graphs.ANYTHING,
     "axes": graphs.ALONG_AXES,

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from cases import case
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
@@ -47,8 +48,14 @@ def check(found, right, order):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("order", range(6))
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("order", "mode"),
+    [
+        case(order, mode, is_extra=order > 1 and order != 2 + number % 4)
+        for order in range(6)
+        for number, mode in enumerate(MODES)
+    ],
+)
 def test_every_order_and_mode(order, mode, limit):
     settings = {"order": order, "mode": mode, "cval": 2.0}
     results = [cs.affine_transform(PLANE, *given, **settings) for given in MAPS]

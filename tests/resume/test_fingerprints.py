@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cases import case
 from resume.releases import ARCHIVES
 from storing import noise, read, stop_after
 
@@ -47,7 +48,7 @@ EDITS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("edit", [case(edit, is_extra=n) for n, edit in enumerate(EDITS)])
 def test_an_edit_of_the_source_keeps_every_fingerprint(tmp_path, edit):
     package = shutil.copytree(Path(cs.__file__).parent, tmp_path / "site" / "clstream")
     changes = 0

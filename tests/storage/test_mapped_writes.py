@@ -48,7 +48,8 @@ def test_a_stopped_job_continues_to_the_right_values(location, tile_limit, mappe
     np.save("in.npy", values := noise((11, 401, 703), "u2"))
     output = cs.Output(cs.open("in.npy"), location, **OUTPUTS[location])
     tile_limit(200_000)
-    stop_after(api.job([output], {}, Options()), 0.3 * values.nbytes)
+    # With many tiles in flight, the job could stop before any chunk has got its last tile.
+    stop_after(api.job([output], {}, Options(queues=1, threads=4)), 0.5 * values.nbytes)
     assert cs.store(output).tiles_resumed
     np.testing.assert_array_equal(read(location), values)
     assert mapped and all(mapped)

@@ -1,7 +1,9 @@
 """What every kind of source promises."""
 
+import gc
 import json
 import pickle
+import weakref
 from functools import partial
 
 import dask.array as da
@@ -152,6 +154,20 @@ def test_tiles_read_together_decode_each_chunk_once(tmp_path, kind):
     np.testing.assert_array_equal(out, VALUES)
     assert tiled.decodes == at_once.decodes
     assert (tiled.decodes > 0) == (source.chunks is not None)
+
+
+@pytest.mark.parametrize("bundle", [1, 2])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_closed_reader_lets_go_of_its_cache_at_once(tmp_path, kind, bundle, request):
+    source = KINDS[kind](tmp_path, VALUES)
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    cache = ChunkCache(1 << 20, {source.token: bundle})
+    with source.open(cache) as reader:
+        run(reader.read(whole(source.shape), np.empty_like(VALUES)))
+    reference = weakref.ref(cache)
+    del cache, reader
+    assert reference() is None
 
 
 @pytest.mark.parametrize("kind", IN_FILES)

@@ -49,8 +49,8 @@ class DicedChunks:
 
     def read_chunks(self, places: Sequence[Index], rows: Bytes) -> list[Task]:
         def read(part: slice) -> None:
-            self._fill(places[part], rows[part])
-            self.single.cache.add_decodes(self._count(places[part]))
+            self._decoder.fill(places[part], rows[part])
+            self.single.cache.add_decodes(self._decoder.count(places[part]))
 
         each = chunks_in_a_task(rows.shape[1], rows.nbytes)
         return [partial(read, slice(at, at + each)) for at in range(0, len(places), each)]
@@ -61,43 +61,62 @@ class DicedChunks:
         return self.single.cache.bundles.get(str(self.single.key), 1)
 
     @cached_property
+    def _decoder(self) -> "_Decoder":
+        return _Decoder(self.single, self.dicing, self.dtype, self.decode)
+
+    @cached_property
     def _unbundled(self) -> ChunkReader:
-        return replace(self.single, decode=lambda place: self._decode_stack([place])[0])
+        decoder = self._decoder
+        return replace(self.single, decode=lambda place: decoder.stack([place])[0])
 
     def _bundle_reader(self, columns: range) -> ChunkReader:
         """Make a reader that sees the last axis as two: the column of chunks, and a place in it."""
         single, length, width = self.single, self._length, self.dicing.chunks[-1]
+        decoder = self._decoder
 
         def places(bundle: Index) -> list[Index]:
             *row, number, _ = bundle
             return [(*row, column) for column in columns[number * length :][:length]]
 
         def count(bundle: Index) -> int:
-            return self._count(places(bundle))
+            return decoder.count(places(bundle))
 
         return replace(
             single,
             key=(single.key, columns),
             edges=(*single.edges[:-1], [*columns[::length], columns.stop], [0, width]),
-            decode=lambda bundle: np.moveaxis(self._decode_stack(places(bundle)), 0, -2),
+            decode=lambda bundle: np.moveaxis(decoder.stack(places(bundle)), 0, -2),
             blank=lambda bundle: None if count(bundle) else single.blank(places(bundle)[0]),
             count=count,
         )
 
-    def _decode_stack(self, places: Sequence[Index]) -> NDArray[Any]:
+
+@dataclass(frozen=True)
+class _Decoder:
+    """The readers of a `DicedChunks` refer to this, and not to their owner.
+
+    A cycle of references would keep the cache in memory after its pass.
+    """
+
+    single: ChunkReader
+    dicing: Dicing
+    dtype: np.dtype[Any]
+    decode: Callable[[Sequence[Index], Bytes], list[int]]
+
+    def stack(self, places: Sequence[Index]) -> NDArray[Any]:
         """Return whole chunks in a stack, in memory of their own."""
         size = len(places) * prod(self.dicing.chunks) * self.dtype.itemsize
         stack = chunk_memory(size).reshape(len(places), -1)
         rows = temporary("rows", size).reshape(stack.shape) if self.dicing.shuffle else stack
-        self._fill(places, rows)
+        self.fill(places, rows)
         if self.dicing.shuffle:
             filters.shuffle_decode(rows, (self.dtype.itemsize,), stack)
         return stack.view(self.dtype).reshape(-1, *self.dicing.chunks)
 
-    def _count(self, places: Sequence[Index]) -> int:
+    def count(self, places: Sequence[Index]) -> int:
         return sum(self.single.blank(place) is None for place in places)
 
-    def _fill(self, places: Sequence[Index], rows: Bytes) -> None:
+    def fill(self, places: Sequence[Index], rows: Bytes) -> None:
         for index in self.decode(places, rows):
             place, (chunks, shuffle, _) = places[index], self.dicing
             values, part = self.single.blank(place), whole(chunks)

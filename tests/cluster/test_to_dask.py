@@ -186,7 +186,8 @@ def test_float64_is_narrowed_before_it_needs_a_device_with_doubles(monkeypatch):
     expected = np.array([0.1, np.finfo("f4").max, np.inf, np.nan], "f4")
     np.testing.assert_array_equal(abs(x.astype("f4")).to_dask().compute(), expected, strict=True)
     with pytest.raises(InputError, match="no double precision"):
-        abs(x).to_dask().compute()
+        # With threads, the other block would still be running during the next test.
+        abs(x).to_dask().compute(scheduler="sync")
 
 
 def test_blocks_larger_than_the_cap_are_streamed_and_threads_share_it(monkeypatch):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.ndimage as ndi
 import zarr
+from cases import case
 
 import clstream as cs
 from clstream.storage.io.diced import DicedChunks
@@ -26,7 +27,7 @@ def bundled_reads(monkeypatch):
 
 
 @pytest.mark.parametrize("transfer", ["zero-copy", "pinned"])
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [case(n, is_extra=n >= 3) for n in range(6)])
 def test_ragged_crops_are_right_and_decode_each_chunk_once(
     tmp_path, seed, transfer, tile_limit, bundled_reads
 ):

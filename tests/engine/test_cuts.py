@@ -7,6 +7,7 @@ from dataclasses import replace
 import h5py
 import numpy as np
 import pytest
+from cases import case
 from engine.test_planner import CARD, described, kernels
 from scipy import ndimage as ndi
 
@@ -90,7 +91,7 @@ def test_thirty_rounds_of_deconvolution_load_little_more_than_a_plan_made_by_han
     assert plan.scratch_bytes == 2 * 32 * GIB
 
 
-@pytest.mark.parametrize("form", ["one array", "joined", "an output each"])
+@pytest.mark.parametrize("form", ["one array", "joined", case("an output each", is_extra=True)])
 def test_a_series_needs_scratch_for_only_a_few_time_points(form):
     series = described((100, 512, 2048, 2048))
     if form == "one array":
@@ -198,7 +199,14 @@ def test_a_percentile_over_days_decodes_each_day_once(threads):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["outputs", "filtered outputs", "steps", "sum", "rounds"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "outputs",
+        "steps",
+        *(case(kind, is_extra=True) for kind in ("filtered outputs", "sum", "rounds")),
+    ],
+)
 def test_the_work_of_planning_is_linear(kind):
     x, limits = described((400, 256, 256), "f4"), replace(CARD, device_memory=4 << 20)
 

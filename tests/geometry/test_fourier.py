@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from cases import case
 from engine.test_cuts import launches, planned
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import fft, ndimage, signal
@@ -28,7 +29,7 @@ def check(x, right, limit, tolerance=1e-6, largest_tile=1):
 @pytest.mark.parametrize(
     "length", [1, 2, 7, 31, 36, 37, 60, 101, 1024, 1080, 3844, 5120, 8192, 10007, 3**12]
 )
-@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("axis", [case(0, is_extra=True), 1])
 def test_any_length(length, axis, limit):
     values = np.random.default_rng(length).normal(size=(3, length, 2)).astype("f4").view("c8")
     values = values[..., 0].swapaxes(1, axis).copy()

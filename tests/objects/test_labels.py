@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from cases import case
 from objects.masks import HARD, blobs, checkerboard
 from scipy import ndimage
 from skimage import morphology, segmentation
@@ -43,7 +44,7 @@ def test_every_kernel(tile_limit, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [case(n, is_extra=n >= 3) for n in range(8)])
 def test_any_mask_and_structure_under_budgets_down_to_the_smallest(seed):
     rng = np.random.default_rng(seed)
     ndim = [1, 2, 3, 3, 2, 4, 3, 5][seed]

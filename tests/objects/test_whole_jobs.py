@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import scipy.ndimage as ndi
+from cases import case
 from cluster.loopback import loopback_client
 from numpy.testing import assert_allclose, assert_array_equal
 from objects.masks import HARD, blobs
@@ -92,7 +93,7 @@ def status_of(kind, budget, fatal_pass):
     return subprocess.run(command, check=False).returncode
 
 
-@pytest.mark.parametrize("name", [*HARD, "seed 0", "seed 1", "seed 2"])
+@pytest.mark.parametrize("name", [*HARD, *(case(f"seed {n}", is_extra=n) for n in range(3))])
 def test_labels_holes_distances_and_tables_under_budgets_down_to_the_smallest(name):
     seed = None if name in HARD else int(name[-1])
     mask = HARD[name] if name in HARD else blobs([(61, 83), (19, 23, 21), (33, 5, 40)][seed], seed)

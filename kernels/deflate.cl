@@ -1,6 +1,7 @@
 {# These kernels compress chunks. A work-group takes one segment of a chunk, which becomes one block
    with codes of its own. Each work-item takes one stretch of that segment. A match may reach back
-   into earlier segments, and the blocks end at whole bytes, so that they join into one stream. #}
+   into earlier segments, and the blocks end at whole bytes, so that they join into one stream.
+   Helpers that take `__local` memory are not static, because PoCL's compiler would crash. #}
 % include "base.cl"
 
 typedef struct {
@@ -33,7 +34,7 @@ static ulong eight_at(__global const ulong *words, uint at) {
 
 // The table has the last 16 bits of a position for each hash, two in a word. Of the positions in a
 // batch that have one hash, the first stays. `seen` is what the word held before the batch.
-static void insert(__local uint *word, uint shift, uint seen, uint first, uint at) {
+void insert(__local uint *word, uint shift, uint seen, uint first, uint at) {
     while ((ushort)((seen >> shift) - first) > at - first) {
         const uint wanted = (seen & ~(65535u << shift)) | (at & 65535) << shift;
         const uint found = atomic_cmpxchg(word, seen, wanted);
@@ -81,7 +82,7 @@ static uint match_length(__global const ulong *words, uint at, uint distance, ui
 }
 
 // The whole group estimates the bits of each literal, from a sample of the bytes.
-static void estimate_costs(__global const uchar *bytes, const segment s, __local uint *counts, __local uchar *costs) {
+void estimate_costs(__global const uchar *bytes, const segment s, __local uint *counts, __local uchar *costs) {
     const uint lane = get_local_id(0), step = 17, samples = (s.stop - s.start) / step + 1;
     for (uint n = lane; n < 256; n += LANES) counts[n] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -92,7 +93,7 @@ static void estimate_costs(__global const uchar *bytes, const segment s, __local
 }
 
 // Where few values occur, a short match takes more bits than its literals would.
-static bool saves_bits(__global const uchar *bytes, uint length, uint distance, __local const uchar *costs) {
+bool saves_bits(__global const uchar *bytes, uint length, uint distance, __local const uchar *costs) {
     int saved = clz(distance) - 32 - MATCH_BITS;
     for (uint n = 0; n < length && saved <= 0; n++) saved += costs[bytes[n]];
     return saved > 0;
@@ -100,7 +101,7 @@ static bool saves_bits(__global const uchar *bytes, uint length, uint distance, 
 
 // Choose the tokens of a stretch, and count their symbols. They replace the distances: a literal is
 // its byte, and a match is 256 plus its length, and then its distance. Return where they end.
-static uint parse(
+uint parse(
     const division d, const segment s, __global const ulong *words, __global ushort *tokens,
     uint from, uint to, __local const uchar *costs, __local uint *counts
 ) {
@@ -128,7 +129,7 @@ static uint parse(
 }
 
 // Write the tokens of a stretch. The first and the last work-item also begin and end the block.
-static void put_stretch(
+void put_stretch(
     writer *w, __global const ushort *tokens, uint from, uint end,
     __local const uint *codes, __local const uint *run_codes, bool is_last
 ) {

@@ -30,7 +30,7 @@ static void put(writer *w, uint value, uint bits) {
     w->at += bits;
 }
 
-static void put_token(writer *w, __local const uint *codes, token t) {
+void put_token(writer *w, __local const uint *codes, token t) {
     const uint code = codes[t.symbol];
     put(w, (code & 65535) | t.extra << (code >> 16), (code >> 16) + t.extra_bits);
 }
@@ -45,7 +45,7 @@ typedef struct {
 } forest;
 
 // Join the two lightest trees until one is left. Then `weight` has each depth; return the greatest.
-static uint depths(__local forest *f, int leaves) {
+uint depths(__local forest *f, int leaves) {
     for (int leaf = 0, tree = leaves, made = leaves; made < 2 * leaves - 1; made++) {
         uint sum = 0;
         for (int child = 0; child < 2; child++) {
@@ -63,7 +63,7 @@ static uint depths(__local forest *f, int leaves) {
 }
 
 // The whole group replaces each count by a code. At least two counts are not zero.
-static void make_codes(__local uint *counts, int symbols, uint longest, __local forest *f) {
+void make_codes(__local uint *counts, int symbols, uint longest, __local forest *f) {
     for (int symbol = get_local_id(0); symbol < symbols; symbol += get_local_size(0)) {
         const uint count = counts[symbol];
         int rank = 0;
@@ -95,7 +95,7 @@ static void make_codes(__local uint *counts, int symbols, uint longest, __local 
 }
 
 // Return the token for the lengths of the codes from `*at` on, and move past those that it covers.
-static token run_token(__local const uint *codes, int *at) {
+token run_token(__local const uint *codes, int *at) {
     const uint length = codes[*at] >> 16;
     const int most = min(length ? 6 : 138, SYMBOLS - *at);
     int run = 1;
@@ -109,7 +109,7 @@ static token run_token(__local const uint *codes, int *at) {
 
 __constant uchar RUN_ORDER[RUNS] = {16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15};
 
-static void put_header(writer *w, __local const uint *codes, __local const uint *run_codes, bool is_last) {
+void put_header(writer *w, __local const uint *codes, __local const uint *run_codes, bool is_last) {
     int listed = RUNS;
     while (listed > 4 && !run_codes[RUN_ORDER[listed - 1]]) listed--;
     put(w, is_last | 2 << 1 | (LITERALS - 257) << 3 | (DISTANCES - 1) << 8 | (listed - 4) << 13, 17);

@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 import pytest
 import zarr
+from cases import case
 from cluster import on_workers
 from distributed import Future
 from scipy import ndimage
@@ -212,11 +213,12 @@ def test_a_scheduler_that_is_not_there_is_refused(x):
         x.store("out.npy", scheduler=8786)
 
 
-def test_four_workers_never_spoil_a_shard(client, tmp_path, tile_limit):
+@pytest.mark.parametrize("runs", [5, case(50, is_extra=True)])
+def test_four_workers_never_spoil_a_shard(runs, client, tmp_path, tile_limit):
     client.cluster.scale(4)
     client.wait_for_workers(4)
     tile_limit(4)
-    for run in range(50):
+    for run in range(runs):
         values, target = VALUES[:8, :8] + np.uint16(run), tmp_path / f"{run}.zarr"
         output = cs.Output(values, target, chunks=(2, 2), shards=(4, 4))
         events = []

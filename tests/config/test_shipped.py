@@ -13,6 +13,7 @@ import pytest
 import tifffile
 import xarray as xr
 import zarr
+from cases import case
 from click.testing import CliRunner
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
@@ -42,7 +43,7 @@ def clone(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(params=["made", "real"])
+@pytest.fixture(params=["made", case("real", is_extra=True)])
 def run(request, clone, tmp_path):
     """Runs a config as it is, or pointed at a real file under a cap that forces many tiles.
 

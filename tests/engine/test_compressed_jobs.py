@@ -27,7 +27,7 @@ def bundled_reads(monkeypatch):
 
 
 @pytest.mark.parametrize("transfer", ["zero-copy", "pinned"])
-@pytest.mark.parametrize("seed", [case(n, is_extra=n >= 3) for n in range(6)])
+@pytest.mark.parametrize("seed", [case(n, is_extra=n >= 2) for n in range(6)])
 def test_ragged_crops_are_right_and_decode_each_chunk_once(
     tmp_path, seed, transfer, tile_limit, bundled_reads
 ):

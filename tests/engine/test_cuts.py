@@ -203,8 +203,7 @@ def test_a_percentile_over_days_decodes_each_day_once(threads):
     "kind",
     [
         "outputs",
-        "steps",
-        *(case(kind, is_extra=True) for kind in ("filtered outputs", "sum", "rounds")),
+        *(case(kind, is_extra=True) for kind in ("steps", "filtered outputs", "sum", "rounds")),
     ],
 )
 def test_the_work_of_planning_is_linear(kind):

@@ -9,7 +9,7 @@ import clstream as cs
 
 pytestmark = pytest.mark.slow
 
-SEEDS = [case(n, is_extra=n >= 4) for n in range(int(os.environ.get("CLSTREAM_TEST_SEEDS", "16")))]
+SEEDS = [case(n, is_extra=n >= 2) for n in range(int(os.environ.get("CLSTREAM_TEST_SEEDS", "16")))]
 STEPS = {
     "windows": graphs.ANYTHING,
     "axes": graphs.ALONG_AXES,

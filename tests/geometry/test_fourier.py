@@ -27,7 +27,9 @@ def check(x, right, limit, tolerance=1e-6, largest_tile=1):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "length", [1, 2, 7, 31, 36, 37, 60, 101, 1024, 1080, 3844, 5120, 8192, 10007, 3**12]
+    "length",
+    [1, 2, 7, 31, 37, 60, 1024, 5120, 10007]
+    + [case(length, is_extra=True) for length in (36, 101, 1080, 3844, 8192, 3**12)],
 )
 @pytest.mark.parametrize("axis", [case(0, is_extra=True), 1])
 def test_any_length(length, axis, limit):

@@ -51,7 +51,7 @@ def check(found, right, order):
 @pytest.mark.parametrize(
     ("order", "mode"),
     [
-        case(order, mode, is_extra=order > 1 and order != 2 + number % 4)
+        case(order, mode, is_extra=order not in (1, number % 6))
         for order in range(6)
         for number, mode in enumerate(MODES)
     ],

@@ -10,6 +10,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from cases import case
 from hypothesis import given
 from hypothesis import strategies as st
 from storing import (
@@ -128,8 +129,14 @@ class Killed(BaseException):
     pass
 
 
-@every_kind
-@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "overwrite"),
+    [
+        case(kind, overwrite, is_extra=overwrite != number % 2)
+        for number, kind in enumerate(KINDS)
+        for overwrite in (False, True)
+    ],
+)
 def test_publishing_can_be_cut_short_at_any_step(tmp_path, monkeypatch, kind, overwrite):
     values = noise((3, 4, 4))
 

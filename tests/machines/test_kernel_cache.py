@@ -1,5 +1,7 @@
 """Intel's CPU runtime gets its compiled kernels from disk. Other drivers leave nothing there."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -43,6 +45,13 @@ def test_a_kept_kernel_is_not_compiled_again(folder, is_kept):
     for second in set(folder.glob("*")) - first:
         second.replace(*first)
     assert result_of(1) == (2 if is_kept else 1)
+
+
+def test_operating_systems_that_share_a_folder_keep_their_own(folder, is_kept, monkeypatch):
+    for system in ("linux", "win32"):
+        monkeypatch.setattr(binaries, "sys", SimpleNamespace(platform=system))
+        assert result_of(1) == 1
+    assert len(list(folder.glob("*"))) == 2 * is_kept
 
 
 @pytest.mark.parametrize("size", [0, 40, -1])

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
@@ -37,8 +38,10 @@ def _path(device: Any, source: str, options: list[str]) -> Path | None:
         return None
     # Machines may share a home folder, and virtual ones give many processors the same name.
     processor = socket.gethostname(), device.name, device.native_vector_width_int
+    # The runtime accepts a binary of another operating system, and then crashes.
+    runtime = sys.platform, device.driver_version
     settings = sorted(pair for pair in os.environ.items() if pair[0].startswith("CL_CONFIG_"))
-    name = digest(source, options, processor, device.driver_version, settings)
+    name = digest(source, options, processor, runtime, settings)
     return Path(os.environ.get("CLSTREAM_KERNEL_CACHE") or disk_cache.folder(), name + _SUFFIX)
 
 

@@ -201,6 +201,7 @@ def classified(most_calls):
     return subprocess.run(command, check=False).returncode, Path("calls.txt").read_text().split()
 
 
+@pytest.mark.exhaustive
 def test_the_classifier_example_calls_its_model_once_a_block_across_a_kill(in_empty_folder):
     for name in ("make_data.py", "pixel_classifier.py"):
         shutil.copy(EXAMPLES / name, name)

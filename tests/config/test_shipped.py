@@ -175,12 +175,12 @@ def check_slices(name, retrieved, is_real, clone, tmp_path, request):
     assert np.abs(grey[rows] - right).max() < 1
 
 
-@pytest.mark.parametrize("is_real", [False, True])
+@pytest.mark.parametrize("is_real", [False, case(True, is_extra=True)])
 def test_reconstruction(is_real, clone, tmp_path, request):
     check_slices("reconstruction", np.asarray, is_real, clone, tmp_path, request)
 
 
-@pytest.mark.parametrize("is_real", [False, True])
+@pytest.mark.parametrize("is_real", [False, case(True, is_extra=True)])
 def test_paganin(is_real, clone, tmp_path, request):
     check_slices("paganin", phase_retrieved, is_real, clone, tmp_path, request)
 
@@ -245,7 +245,9 @@ def test_pores(clone):
     np.testing.assert_array_equal(table["num_pixels"], np.bincount(labels.ravel())[1:])
 
 
-@pytest.mark.parametrize(("is_real", "clumps", "nuclei"), [(False, 15, 24), (True, 15, 22)])
+@pytest.mark.parametrize(
+    ("is_real", "clumps", "nuclei"), [(False, 15, 24), case(True, 15, 22, is_extra=True)]
+)
 def test_nuclei(is_real, clumps, nuclei, clone, tmp_path, request):
     assignments = [f"outputs.labels={tmp_path}/out.h5::/x", f"outputs.table={tmp_path}/out.csv"]
     assignments += [f"outputs.raw={tmp_path}/raw.zarr"]
@@ -303,7 +305,7 @@ def climatology_of(snow):
     }
 
 
-@pytest.mark.parametrize("is_real", [False, True])
+@pytest.mark.parametrize("is_real", [False, case(True, is_extra=True)])
 @pytest.mark.parametrize("way", ["config", "to_xarray"])
 def test_climatology(way, is_real, clone, tmp_path, request):
     path = clone / "examples/data/snow.nc"

@@ -236,6 +236,7 @@ def test_ctrl_c_stops_every_thread_and_frees_the_device(stage, monkeypatch):
     assert stages.allocator().total == 0
 
 
+@pytest.mark.exhaustive
 def test_ten_thousand_tiles_with_random_delays_in_flat_memory(monkeypatch):
     draw, sizes = random.Random(0).random, {}
 

@@ -179,6 +179,7 @@ def test_richardson_lucy(settings, limit):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_series_needs_scratch_for_few_time_points(in_empty_folder):
     series = np.random.default_rng(0).poisson(300, (12, 32, 40, 48)).astype("u2")
     x = cs.richardson_lucy(series, PSF, 2)

@@ -188,6 +188,7 @@ def test_a_damaged_partial_of_a_table_is_written_again(damaged):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_short_series_of_mishaps(tmp_path):
     script = Path(__file__).parents[2] / "benchmarks" / "mishaps.py"
     options = ["--events", "60", "--seed", "0", "--folder", tmp_path]

@@ -245,6 +245,7 @@ def test_a_signal_stops_the_command_and_keeps_its_tiles(tmp_path, source, stop):
     np.testing.assert_array_equal(read(f"{tmp_path}/out.h5::/y"), ndimage.maximum_filter(VALUES, 3))
 
 
+@pytest.mark.exhaustive
 def test_a_short_campaign_of_kills(tmp_path):
     script = Path(__file__).parents[2] / "benchmarks" / "kills.py"
     scenarios = ["--scenario", "several passes"]

@@ -142,7 +142,8 @@ def _number_groups(keys: list[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[np.i
             "groupby_reduce: the labels must be all numbers, texts or dates."
         ) from None
     codes = np.full(len(is_valid), -1)
-    combinations, codes[is_valid] = np.unique(np.stack(numbers), axis=1, return_inverse=True)
+    combinations, inverse = np.unique(np.stack(numbers), axis=1, return_inverse=True)
+    codes[is_valid] = inverse.ravel()  # NumPy 2.0.0 gives it two axes.
     if len(keys) == 1:
         labels = np.array(values[0].tolist()) if values[0].dtype == object else values[0]
         is_interval = len(labels) and is_a(labels[0], "pandas", "Interval")

@@ -14,6 +14,7 @@ typedef struct {
 enum { LANES = {{ lanes }}, HASH_BITS = 14, WINDOW = 32768 };
 // A match takes about this many bits, and as many more as its distance has.
 enum { MATCH_BITS = 5 };
+enum { STORED_HEADER = 5, LONGEST_STORED = 65535 };
 
 typedef struct { uint chunk, start, stop; } segment;
 
@@ -28,6 +29,8 @@ static ulong eight_at(__global const ulong *words, uint at) {
     const uint shift = at % 8 * 8;
     return words[at / 8] >> shift | words[at / 8 + 1] << 1 << (63 - shift);
 }
+
+static void put_word(__global uchar *at, uint word) { vstore4(as_uchar4(word), 0, at); }
 
 % include "checksums.cl"
 % include "huffman.cl"
@@ -143,6 +146,18 @@ void put_stretch(
     if (get_local_id(0) == LANES - 1) put_token(w, codes, last);
 }
 
+// The whole group copies a segment into stored blocks.
+static void store_segment(__global const uchar *bytes, uint size, __global uchar *out, bool is_last) {
+    for (uint at = get_local_id(0); at < size; at += LANES) {
+        __global uchar *place = out + at + at / LONGEST_STORED * STORED_HEADER;
+        place[STORED_HEADER] = bytes[at];
+        if (at % LONGEST_STORED) continue;
+        const uint length = min(size - at, (uint)LONGEST_STORED);
+        place[0] = is_last && at + length == size;
+        put_word(place + 1, length | ~length << 16);
+    }
+}
+
 // Write the block of each segment. Its summary has its size and its share of the checksum.
 CLS_SCALAR __kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void encode_blocks(
     const division d, __global const ulong *restrict words, __global ushort *restrict tokens,
@@ -187,22 +202,20 @@ CLS_SCALAR __kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void enco
     }
 
     const uint coded = is_last ? (total + 7) / 8 : (total + 10) / 8 + 4, size = s.stop - s.start;
-    const uint stored = size + 5 * ((size + d.stretch_bytes - 1) / d.stretch_bytes);
-    if (coded < stored) {
+    const uint stored = size + STORED_HEADER * ((size + LONGEST_STORED - 1) / LONGEST_STORED);
+    // Readers copy stored bytes many times faster than they decode, so codes must save a little.
+    const bool is_coded = coded < stored - stored / 64;
+    if (is_coded) {
         put_stretch(&w, tokens, from, end, codes, run_codes, is_last);
-        if (lane == LANES - 1 && !is_last) put_stored_header(&w, 0, false);
-    } else if (from < to) {
-        w.at = 8 * lane * (d.stretch_bytes + 5);
-        put_stored_header(&w, to - from, !after);
-        for (uint at = from; at < to; at++) put(&w, ((__global const uchar *)words)[at], 8);
+        if (lane == LANES - 1 && !is_last) pad_to_byte(&w);
+        flush(&w);
+    } else {
+        store_segment((__global const uchar *)words + s.start, size, (__global uchar *)block, is_last);
     }
-    flush(&w);
-    if (lane == 0) summaries[number] = (uint2)(min(coded, stored), sum);
+    if (lane == 0) summaries[number] = (uint2)(is_coded ? coded : stored, sum);
 }
 
 __constant uchar HEAD[] = { {{- head | join(", ") -}} };
-
-static void put_word(__global uchar *at, uint word) { vstore4(as_uchar4(word), 0, at); }
 
 // Join the blocks of each chunk. A chunk's room starts with the size of its stream.
 CLS_SCALAR __kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void join_blocks(

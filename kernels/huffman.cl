@@ -118,9 +118,9 @@ void put_header(writer *w, __local const uint *codes, __local const uint *run_co
 }
 
 // A stored block starts at a whole byte, so an empty one lets the next segment start there.
-static void put_stored_header(writer *w, uint length, bool is_last) {
-    put(w, is_last, 3);
+static void pad_to_byte(writer *w) {
+    put(w, 0, 3);
     put(w, 0, -w->at % 8);
-    put(w, length, 16);
-    put(w, length ^ 65535, 16);
+    put(w, 0, 16);
+    put(w, 65535, 16);
 }

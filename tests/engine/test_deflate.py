@@ -91,7 +91,7 @@ def check_hdf5(values, chunk, shuffle=True):
         inflater = zlib.decompressobj()
         assert inflater.decompress(stream) == (row.T if shuffle else row).tobytes()
         assert inflater.eof and not inflater.unused_data
-        assert len(stream) <= 1.01 * row.size + 20
+        assert len(stream) <= 1.002 * row.size + 20
 
 
 def check_zarr(values, chunk):
@@ -129,6 +129,19 @@ def test_each_kind_of_data_in_several_segments(kind, came_deflated):
     values = made(kind, 0, 300_001, "u1")
     check_hdf5(values, 270_001)
     check_zarr(values, 270_001)
+    assert came_deflated == {True}
+
+
+@pytest.mark.parametrize("size", [65534, 65535, 65536, 131070, 131071, 131072, 140_000])
+def test_noise_is_stored_as_it_is_for_readers_to_copy(size, came_deflated):
+    noise = made(KINDS[0], 0, size, "u1")
+    check_hdf5(noise, size)
+    check_zarr(noise, size)
+    check_hdf5(noise + np.uint16(1024), size)
+    with h5py.File("a.h5") as file:
+        stream = file["x"].id.read_direct_chunk((0,))[1]
+    assert noise[:65535].tobytes() in stream
+    assert len(stream) < 1.01 * size
     assert came_deflated == {True}
 
 

@@ -16,7 +16,7 @@ LANES = 256
 """This many work-items compress a segment, each one stretch of it."""
 
 _SMALLEST_PLANE, _LARGEST_SEGMENT, _SHORTEST_STRETCH = 4 * KIB, 128 * KIB, 512
-_LONGEST_MATCH, _STORED_HEADER, _WRAPPING = 258, 5, 24
+_LONGEST_MATCH, _LONGEST_STORED, _STORED_HEADER, _WRAPPING = 258, 65535, 5, 24
 
 
 @node_kind("Diced", "dicing")
@@ -70,7 +70,7 @@ class Segments(NamedTuple):
         segment = ceil_div(plane, in_plane)
         # A match ends with its stretch, so a stretch is made of the longest matches.
         stretch = rounded_up(max(ceil_div(segment, LANES), _SHORTEST_STRETCH), _LONGEST_MATCH)
-        block_room = rounded_up(segment + _STORED_HEADER * ceil_div(segment, stretch), 8)
+        block_room = rounded_up(segment + _STORED_HEADER * ceil_div(segment, _LONGEST_STORED), 8)
         stream_room = chunk // plane * in_plane * block_room + _WRAPPING
         return cls(chunk, plane, in_plane, segment, stretch, block_room, stream_room)
 

@@ -107,12 +107,13 @@ def _refuse_outputs(function: _Function) -> _Function:
 def _compute_parameters(function: _Function) -> _Function:
     """Make a filter compute its lazy parameters first, because they decide its halo and its
     kernel."""
+    has_input = "input" in inspect.signature(function).parameters
 
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
         given = {k: v if k == "input" else _compute_numbers(v) for k, v in keywords.items()}
         # The first argument is the input, which stays lazy even if it is a single number.
-        first = args[:1] if "input" in inspect.signature(function).parameters else ()
+        first = args[:1] if has_input else ()
         return function(*first, *map(_compute_numbers, args[len(first) :]), **given)
 
     return cast(_Function, call)

@@ -236,7 +236,10 @@ def test_an_interrupted_pyramid_is_absent_and_then_continued(
     monkeypatch.setattr(ome_sink, "_LARGEST_BLOCK", 4096)
     tile_limit(4096)
     output = cs.Output(image, STORE, chunks=(1, 4, 8, 8))
-    stop_after(api.job([output], {}, Options(threads=1, queues=1)), VALUES.nbytes // 2)
+    with monkeypatch.context() as patch:
+        # Tiles that overtake each other would leave write units half done, more or fewer by chance.
+        patch.setattr("clstream.runtime.scheduler._threads", lambda *_: 0)
+        stop_after(api.job([output], {}, Options(threads=1, queues=1)), VALUES.nbytes // 2)
     assert not Path(STORE).exists()
     if damaged:
         next(Path(f"{STORE}.partial").glob(f"*/content/{damaged}/c/0/0/0/0")).write_bytes(b"x")
